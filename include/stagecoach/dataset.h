@@ -193,8 +193,12 @@ STC_MUST_USE stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, i
 STC_MUST_USE stc_status stc_dataset_stored_batch(stc_dataset *dataset, int64_t first, int64_t rows,
                                                  stc_batch *out_batch);
 
+// The number of the row that stc_dataset_batch has at a place, which is 0 or more.
+int64_t stc_dataset_row_number(const stc_dataset *dataset, int64_t place);
+
 // Gives a computed tensor its numbers for `count` rows from the number `first` on. That is the
-// count of rows that it has so far, or 0 to start again. The last batch stays valid, and as it was.
+// count of rows that it has so far, or 0 to start again. NaN leaves a row with none. The last batch
+// stays valid, and as it was.
 STC_MUST_USE stc_status stc_dataset_set_computed(stc_dataset *dataset, const char *tensor,
                                                  int64_t first, int64_t count,
                                                  const float *numbers);

@@ -149,6 +149,12 @@ typedef struct stc_labelled_ids {
 stc_labelled_ids stc_record_reply(stc_record *record, const char *prompt_key,
                                   const char *reply_key);
 
+// Two replies to one prompt, each after that prompt, as TRL's DPOTrainer tokenizes them. All three
+// are texts, or all are lists of turns. Where the prompt is missing, or is a text beside lists, it
+// is what the replies begin with. All is scored from where either parts from the prompt's tokens.
+void stc_record_two_replies(stc_record *record, const char *prompt_key, const char *first_key,
+                            const char *second_key, stc_labelled_ids out_replies[2]);
+
 // ---- Making the row. Numbers take the tensor's dtype, and an i32 refuses a fraction. ----
 
 // Each tensor that is neither a sequence nor computed must be set.

@@ -239,6 +239,10 @@ typedef struct stc_loop_options {
 
     // The real tokens of a step's batch, scored or not, for `input_tokens` in the metrics.
     int64_t (*count_input_tokens)(void *context, int64_t step, stc_batch batch);
+
+    // For long work that the steps need, such as stc_reference_score. It follows STC_RUN_STARTED,
+    // so no refusal can waste it, and it may use the trainer. Its error ends the run.
+    stc_status (*before_steps)(void *context);
 } stc_loop_options;
 
 // Blocks until the last step, a request to stop or the time limit, each of which is a success:

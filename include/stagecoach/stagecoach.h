@@ -12,6 +12,7 @@
 #include <stagecoach/config.h>
 #include <stagecoach/consensus.h>
 #include <stagecoach/dataset.h>
+#include <stagecoach/dpo.h>
 #include <stagecoach/drawing.h>
 #include <stagecoach/elementwise.h>
 #include <stagecoach/evaluation.h>
@@ -37,6 +38,7 @@
 #include <stagecoach/random.h>
 #include <stagecoach/records.h>
 #include <stagecoach/reduction.h>
+#include <stagecoach/reference.h>
 #include <stagecoach/requests.h>
 #include <stagecoach/run.h>
 #include <stagecoach/runner.h>

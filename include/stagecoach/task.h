@@ -23,6 +23,13 @@ typedef struct stc_task {
     // cross-entropy of tokens, which has a perplexity.
     const char *unit;
 
+    // The dropout rates of the config and of an adapter are not used, unless the options replace
+    // them. The config keeps its own for the export.
+    bool without_dropout;
+
+    // The command's default rates for loaded weights, and for an adapter; language modeling's.
+    double fine_tuning_rate, adapter_rate;
+
     // How transformers' classes with this head end, as "ForSequenceClassification". NULL for the
     // class of the family's language model.
     const char *class_suffix;

@@ -134,7 +134,8 @@ static stc_status build(const char *source, const stc_language_model_options *op
     STC_TRY(amend_config(opened, options));
 
     STC_TRY(stc_model_create(&opened->model));
-    stc_add_layers(opened);
+    opened->without_dropout = opened->task->without_dropout && !options->replace_dropout;
+    STC_TRY(stc_add_layers(opened));
     STC_TRY(stc_config_status(opened->config));
     STC_TRY(stc_status_wrap(stc_model_status(opened->model), "%s", source));
     if (options->lora_rank)

@@ -203,7 +203,8 @@ static stc_status split_batch(stc_batch_splitter *splitter, stc_mode mode, int v
     STC_TRY(stc_batch_check(batch, needs_data && !outline, &out_split->rows));
     if (outline)
         STC_TRY(stc_batch_check_marks(*outline, out_split->rows));
-    STC_TRY(stc_length_buckets_of(batch, mode == STC_PREDICT ? NULL : options->row_lengths,
+    bool is_shortened = mode != STC_PREDICT || splitter->shortens_predictions;
+    STC_TRY(stc_length_buckets_of(batch, is_shortened ? options->row_lengths : NULL,
                                   options->padding_free.statistics, needs_data,
                                   &out_split->buckets));
     for (int i = 0; i < batch.count; i++)

@@ -81,6 +81,7 @@ typedef struct stc_batch_splitter {
     stc_batch_tensors shapes;
     stc_row_assignment assignment;
     STC_LIST(stc_compiled_model *) compiled_models;
+    bool shortens_predictions; // to their rows' lengths, as in the other modes
 } stc_batch_splitter;
 
 void stc_batch_splitter_clear(stc_batch_splitter *splitter);

@@ -121,8 +121,10 @@ stc_status stc_run_train(stc_run *run, stc_trainer *trainer, const stc_loop_opti
     STC_TRY(prepare(run));
     stc_run_notify(run, STC_RUN_STARTED);
 
-    stc_status trace_status = STC_OK;
-    stc_status status = stc_finish_run(run, stc_take_steps(run, &trace_status));
+    stc_status status = STC_OK, trace_status = STC_OK;
+    if (run->loop.before_steps)
+        status = stc_group_settle(run->options.world, run->loop.before_steps(run->loop.context));
+    status = stc_finish_run(run, status ? status : stc_take_steps(run, &trace_status));
     stc_keep_first(&status, trace_status);
     return stc_status_while_running(stc_run_files_name_paths(&run->folder, status));
 }

@@ -4,8 +4,8 @@
 
 // A model's default is the first that suits it.
 const stc_task *const *stc_tasks(void) {
-    static const stc_task *const tasks[] = {&stc_causal_task, &stc_masked_task, &stc_seq2seq_task,
-                                            &stc_classify_task, NULL};
+    static const stc_task *const tasks[] = {&stc_causal_task,   &stc_masked_task, &stc_seq2seq_task,
+                                            &stc_classify_task, &stc_dpo_task,    NULL};
     return tasks;
 }
 

@@ -43,3 +43,7 @@ void stc_record_on_rank_0(stc_trainer *trainer, bool on) {
 void stc_expect_evaluation(stc_trainer *trainer, bool on) {
     trainer->expects_evaluation = on;
 }
+
+void stc_shorten_predictions(stc_trainer *trainer, bool on) {
+    trainer->cache.splitter.shortens_predictions = on;
+}

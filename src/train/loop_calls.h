@@ -29,4 +29,8 @@ void stc_record_on_rank_0(stc_trainer *trainer, bool on);
 // While it is on, stc_trainer_needed_rows answers for evaluation, whatever mode it is given.
 void stc_expect_evaluation(stc_trainer *trainer, bool on);
 
+// While it is on, predictions are shortened to their `row_lengths` as evaluations are. That suits
+// only results that have no axis of tokens.
+void stc_shorten_predictions(stc_trainer *trainer, bool on);
+
 #endif

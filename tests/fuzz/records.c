@@ -23,6 +23,16 @@ static const char *const seeds[][3] = {
      "'attention_mask': [0, 1, 1], 'labels': [3, -100, 4, -100]}"},
     {"seq2seq", "1",
      "prompt;completion;input_ids;labels;attention_mask\na;b;;;\n;;[1, 2];[3];[1, 0]\n"},
+    {"dpo", "0",
+     "{'prompt': 'a', 'chosen': 'b', 'rejected': ''}\n{'chosen': 'a \\u00e9', 'rejected': 'a "
+     "\\u00e8'}"},
+    {"dpo", "0",
+     "{'prompt': [{'role': 'user', 'content': 'a'}], 'system': 's', 'chosen': [{'role': "
+     "'assistant', 'content': 'b'}], 'rejected': [{'role': 'assistant', 'content': 'c'}]}\n"
+     "{'prompt': 'a', 'chosen': [{'role': 'user', 'content': 'a'}, {'role': 'assistant', "
+     "'content': 'b'}], 'rejected': [{'role': 'user', 'content': 'a'}, {'role': 'assistant', "
+     "'content': 'c'}]}\n{'chosen': 'ab', 'rejected': 'ac'}"},
+    {"dpo", "1", "prompt,chosen,rejected\na,b,c\n,ab,ac\n"},
     {"classify", "0",
      "{'text': 'a b', 'text_pair': 'c', 'label': 1}\n{'text': 'a', 'label': 'LABEL_0', 'weight': "
      "0}"},

@@ -51,6 +51,7 @@ BATCHES: dict[str, Options] = {
     "text": {"batch-size": 4, "micro-batch-size": 1},
     "records": {"batch-size": 12},
     "packed": {"batch-size": 4, "micro-batch-size": 2, "pack": True},
+    "pairs": {"batch-size": 4, "micro-batch-size": 2, "task": "dpo"},
 }
 
 # How far a weight may lie from the CPU's in fp32, as a share of its tensor's largest change. In 16
@@ -80,6 +81,11 @@ def write_data(folder: Path, data: str) -> Path:
     chance = random.Random(0)
     if data == "text":
         path, content = folder / "data.txt", "".join(chance.choices(string.ascii_letters, k=2000))
+    elif data == "pairs":
+        keys = ("prompt", "chosen", "rejected")
+        texts = partial(chance.choices, string.ascii_letters)
+        pairs = ({key: "".join(texts(k=chance.randint(1, 15))) for key in keys} for _ in range(8))
+        path, content = folder / "data.jsonl", "".join(f"{json.dumps(pair)}\n" for pair in pairs)
     else:
         rows = (chance.choices(range(256), k=chance.randint(2, 20)) for _ in range(100))
         path = folder / "data.jsonl"
@@ -194,6 +200,7 @@ CHECKS: dict[str, list[partial[str]]] = {
         partial(matches_cpu, "llama", "packed", "fp16"),
         partial(matches_cpu, "gpt2", "records", "fp32", 0.1, {"tp": 2}),
         partial(matches_cpu, "llama", "records", "bf16", 0, {"cp": 4}),
+        partial(matches_cpu, "llama", "pairs", "fp32"),
         partial(notices_a_wrong_rate, "gpt2", "text", "fp32"),
     ],
     "bits": [
@@ -209,6 +216,7 @@ CHECKS: dict[str, list[partial[str]]] = {
         partial(keeps_bits, "llama", "packed", 0, {"pp": 2, "schedule": "zb1p"}),
         partial(keeps_bits, "gpt2", "records", 0.1, TENSOR_PARALLEL),
         partial(keeps_bits, "llama", "records", 0, CONTEXT_PARALLEL),
+        partial(keeps_bits, "gpt2", "pairs", 0, SHARDED),
     ],
     "processes": [
         partial(keeps_bits, "gpt2", "text", 0, {"pp": 2, "schedule": "1f1b"}, 2),

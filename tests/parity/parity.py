@@ -19,6 +19,7 @@ import fresh
 import mesh
 import ops
 import packing
+import preferences
 import real
 import tokens
 from checks import Check
@@ -105,6 +106,10 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
         "LoRA: an untied Llama learns llama3": partial(
             adapters.marker_checks, specimen=SPECIMENS[adapters.UNTIED], template="llama3"
         ),
+        **{
+            f"DPO: {name}": partial(preferences.checks, case=each)
+            for name, each in preferences.CASES.items()
+        },
         "tokens": partial(compare_tokens, corpus=options.corpus),
     }
 

@@ -1,5 +1,6 @@
 #include "cli/inputs/batches.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/reference.h"
 #include "cli/inputs/remedies.h"
 #include "cli/output/progress.h"
 #include "cli/output/results.h"
@@ -7,14 +8,54 @@
 #include <math.h>
 #include <string.h>
 
+// ---- The reference ----
+
+static stc_status score_with(engine *reference, settings *s, const engine *e, const references *r) {
+    STC_TRY(engine_open(reference, s, (stc_language_model_options){0}));
+    if (!reference->tokenizer ||
+        stc_tokenizer_digest(reference->tokenizer) != stc_tokenizer_digest(e->tokenizer))
+        return stc_fail(STC_INVALID, "its tokenizer is not that of --model; if training added a "
+                                     "chat's markers, give the same --chat-template");
+    return references_start_and_score(r, reference, s, STC_EVALUATE);
+}
+
+// It is opened as training would open it, and is gone before the model's weights are loaded.
+// `asked` has the options as they were given.
+static stc_status score_reference(const engine *e, const settings *s, settings asked,
+                                  stc_dataset *data) {
+    asked.model = s->reference;
+    asked.task = s->task;
+    asked.quantize = s->quantize;
+    if (!stc_language_model_is_adapter(asked.model))
+        asked.base_model = NULL;
+    engine reference = {.world = e->world};
+    references scores = {0};
+    stc_status status = references_open(&scores, e, data, NULL);
+    if (!status)
+        status = score_with(&reference, &asked, e, &scores);
+    engine_close(&reference);
+    references_close(&scores);
+    return stc_status_wrap(status, "--reference %s", s->reference);
+}
+
+// ---- The model ----
+
 static stc_status prepare(engine *e, settings *s, batches *out_data) {
     s->only_scores = true;
+    settings asked = *s;
     STC_TRY(data_check_paths(e, s));
     STC_TRY(engine_open(e, s, (stc_language_model_options){0}));
+    if (references_are_needed(e) && !s->reference)
+        return stc_fail(STC_INVALID,
+                        "the task %s compares --model with the model that it was trained from; add "
+                        "--reference MODEL",
+                        s->task);
     STC_TRY(
         data_open(e, "--data", s->data, data_options(e, s), &out_data->dataset, &(uint64_t){0}));
     data_adopt(e, s, out_data->dataset);
     STC_TRY(data_check_start(e, "--data", out_data->dataset, 0, s->batch_size, INT64_MAX));
+    if (s->reference)
+        STC_TRY(score_reference(e, s, asked, out_data->dataset));
     out_data->rows = s->batch_size;
     stc_evaluation evaluation = batches_as_evaluation(out_data, e->trainer, e->world);
     stc_status status = engine_start(e, s, STC_EVALUATE, evaluation.data.example(out_data, 1));

@@ -1,5 +1,6 @@
 #include "cli/inputs/batches.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/reference.h"
 #include "cli/inputs/remedies.h"
 #include "cli/inputs/shapes.h"
 #include "cli/options/layout.h"
@@ -106,6 +107,7 @@ static stc_status plan(engine *e, settings *s, datasets data) {
                         .is_plan = true};
     stc_batch example = shapes_example(e, s, s->batch_size, &tensors);
     STC_TRY(remedies_add(engine_plan(e, s, example, task.cluster), e, s, task));
+    STC_TRY(references_prepare(e, s, data.held_out));
     if (s->val_data.count)
         STC_TRY(plan_evaluation(e, s, data.held_out, example));
     micro_batch_warn_if_too_few(s, engine_workload(e), stc_trainer_layout(e->trainer));

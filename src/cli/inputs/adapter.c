@@ -31,7 +31,7 @@ static stc_status refuse_idle_options(const engine *e, const settings *s, bool l
     if (idle)
         return stc_fail(STC_INVALID, "--lora-%s does nothing alone; add --lora-rank", idle);
     if (adapter_storage_format(s->quantize) != STC_STORAGE_DECLARED && !e->keeps_tokens &&
-        !s->freeze.count)
+        !s->only_scores && !s->freeze.count)
         return stc_fail(STC_INVALID,
                         "--quantize %s stores frozen weights, and this run trains them all; add "
                         "--lora-rank 16, or --freeze",

@@ -150,12 +150,15 @@ void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
     e->usual_row_length = facts.usual_row_length;
     e->median_row_length = facts.median_row_length;
     e->has_positions = facts.has_positions;
+    e->data_rows = facts.rows;
     e->widths = facts.widths;
 }
 
 void data_adopt_held_out(engine *e, const stc_dataset *held_out) {
-    if (held_out)
-        e->most_evaluated_documents = stc_dataset_describe(held_out).row_statistics.most_documents;
+    if (!held_out)
+        return;
+    e->most_evaluated_documents = stc_dataset_describe(held_out).row_statistics.most_documents;
+    e->data_rows += stc_dataset_describe(held_out).rows;
 }
 
 stc_status data_check_start(const engine *e, const char *flag, stc_dataset *dataset,

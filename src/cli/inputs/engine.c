@@ -5,6 +5,7 @@
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/degrees.h"
 #include "cli/inputs/long_rows.h"
+#include "cli/inputs/reference.h"
 #include "cli/inputs/shapes.h"
 #include "cli/inputs/source.h"
 #include "cli/inputs/vocabulary.h"
@@ -223,7 +224,8 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
         .row_statistics = e->row_statistics,
         .most_evaluated_documents = e->most_evaluated_documents,
         .recorded_steps = traced_steps(s),
-        .reserved_bytes = purpose == STC_TRAIN ? extra_batch_bytes(e, s) : 0,
+        .reserved_bytes =
+            (purpose == STC_TRAIN ? extra_batch_bytes(e, s) : 0) + references_bytes(e),
         .world = e->world,
     };
     layout_suit_device(s, engine_workload(e));

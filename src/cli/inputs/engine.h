@@ -39,6 +39,7 @@ typedef struct engine {
     int64_t median_row_length; // as in a data set's facts
     bool has_positions;        // likewise
     stc_row_widths widths;     // likewise
+    int64_t data_rows;         // with those that are held out
     int64_t gpus; // that it was given, once it is started or planned; its layout may use fewer
     stc_trainer *trainer;
 } engine;

@@ -19,6 +19,8 @@ typedef struct fingerprints {
 
     uint64_t val_data;
     int64_t val_since; // the first step that was scored on it, if earlier ones had other data
+
+    uint64_t reference; // the model that the run started from, if its task compares with that
 } fingerprints;
 
 // A text_printer. It prints the whole config, and a digest of the start of each tensor that is to

@@ -27,7 +27,8 @@ static stc_status split_labels(const char *list, task_request *request) {
 stc_status task_ask(const settings *s, task_request *request, stc_language_model_options *options) {
     task_release(request);
     options->task = request->task = s->task ? stc_find_task(s->task) : NULL;
-    options->task_options = NULL;
+    request->dpo.beta = s->dpo_beta;
+    options->task_options = s->task && strcmp(s->task, "dpo") == 0 ? &request->dpo : NULL;
     if (!s->task || strcmp(s->task, "classify") != 0)
         return STC_OK;
     request->classify = (stc_classify_options){

@@ -9,6 +9,7 @@ typedef struct task_request {
     const stc_task *task; // NULL for the model's own
     stc_classify_options classify;
     char *label_text; // that its labels point into
+    stc_dpo_options dpo;
 } task_request;
 
 // Asks for the task of `s`, if that has been resolved, and with its options.

@@ -40,6 +40,8 @@ typedef struct settings {
 
     const char *model, *task, *labels, *tokenizer, *chat_template;
     double dropout;
+    double dpo_beta;
+    const char *reference;
     path_list freeze;
 
     int64_t lora_rank;

@@ -77,33 +77,52 @@ stc_short_text progress_format_metrics(const char *prefix, const stc_metrics *me
     return words;
 }
 
-void progress_advance(progress *p, double loss, const stc_metrics *metrics, int64_t tokens) {
+// Gives whether that is to be shown.
+static bool count_one(progress *p) {
     p->done++;
-    p->tokens += tokens;
     double now = stc_clock_seconds();
-    bool last = p->done == p->total;
     double pause = p->interactive ? seconds_between_bars : seconds_between_lines;
-    if (p->done > p->done_before + 1 && !last && now - p->shown < pause)
-        return;
+    if (p->done > p->done_before + 1 && p->done != p->total && now - p->shown < pause)
+        return false;
     p->shown = now;
+    return true;
+}
 
-    double elapsed = now - p->started;
+// Puts the count before the figures, and the time after them.
+static void show(const progress *p, const char *figures) {
+    bool last = p->done == p->total;
+    double elapsed = p->shown - p->started;
     double left = elapsed / (double)(p->done - p->done_before) * (double)(p->total - p->done);
     int digits = snprintf(NULL, 0, "%" PRId64, p->total);
-    char count[64];
+    char count[80];
+    char rest[384];
+    snprintf(count, sizeof count, "%s %*" PRId64 "/%" PRId64, p->unit, digits, p->done, p->total);
+    snprintf(rest, sizeof rest, "%s%5.32s %s", figures,
+             stc_format_duration(last ? elapsed : left).text, last ? "in all" : "left");
+    if (p->interactive && !last)
+        draw_bar((double)p->done / (double)p->total, count, rest);
+    else
+        console_note("%s  %s", count, rest);
+}
+
+void progress_advance(progress *p, double loss, const stc_metrics *metrics, int64_t tokens) {
+    p->tokens += tokens;
+    if (!count_one(p))
+        return;
+    double elapsed = p->shown - p->started;
     char utilization[32] = "";
     char figures[320];
     if (p->ideal_seconds > 0)
         snprintf(utilization, sizeof utilization, "MFU %.3g%%  ", 100 * p->ideal_seconds / elapsed);
-    snprintf(count, sizeof count, "%s %*" PRId64 "/%" PRId64, p->unit, digits, p->done, p->total);
-    snprintf(figures, sizeof figures, "loss %.4f%s  %6.32s %.16ss/s  %s%5.32s %s", loss,
+    snprintf(figures, sizeof figures, "loss %.4f%s  %6.32s %.16ss/s  %s", loss,
              progress_format_metrics("", metrics).text,
-             stc_format_count((int64_t)((double)p->tokens / elapsed)).text, p->token, utilization,
-             stc_format_duration(last ? elapsed : left).text, last ? "in all" : "left");
-    if (p->interactive && !last)
-        draw_bar((double)p->done / (double)p->total, count, figures);
-    else
-        console_note("%s  %s", count, figures);
+             stc_format_count((int64_t)((double)p->tokens / elapsed)).text, p->token, utilization);
+    show(p, figures);
+}
+
+void progress_count(progress *p) {
+    if (count_one(p))
+        show(p, "");
 }
 
 void meter_show(meter *m, const char *label, int64_t bytes, int64_t total) {

@@ -26,6 +26,9 @@ progress progress_start(const char *unit, const char *token, int64_t done, int64
 // One more unit is done. It allocates nothing. The last one leaves a plain line behind.
 void progress_advance(progress *p, double loss, const stc_metrics *metrics, int64_t tokens);
 
+// The same for work that has no figures but its time.
+void progress_count(progress *p);
+
 // As "  val_accuracy 0.7500" for each, as far as they fit.
 stc_short_text progress_format_metrics(const char *prefix, const stc_metrics *metrics);
 

@@ -13,13 +13,17 @@
 
 // ---- Reading ----
 
-static int64_t index_at(const stc_batch_reader *reader, int64_t place) {
-    const stc_corpus *corpus = reader->corpus;
+int64_t stc_row_at_place(const stc_corpus *corpus, int64_t place) {
     int64_t rows = corpus->facts.rows;
-    if (!corpus->options.shuffle || reader->in_stored_order)
+    if (!corpus->options.shuffle)
         return place % rows;
     uint64_t key = stc_random_derive_name(corpus->options.seed, "shuffle");
     return stc_shuffle(stc_random_derive(key, (uint64_t)(place / rows)), rows, place % rows);
+}
+
+static int64_t index_at(const stc_batch_reader *reader, int64_t place) {
+    return reader->in_stored_order ? place % reader->corpus->facts.rows
+                                   : stc_row_at_place(reader->corpus, place);
 }
 
 static bool covers(const stc_outline *outline, int64_t first, int64_t rows) {

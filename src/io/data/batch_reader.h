@@ -41,6 +41,9 @@ typedef struct stc_batch_reader {
     stc_batch_tensor tensors[STC_MOST_ROW_TENSORS + 2];
 } stc_batch_reader;
 
+// In the order of training, which may be shuffled.
+int64_t stc_row_at_place(const stc_corpus *corpus, int64_t place);
+
 // The buffers are in the corpus's heap.
 STC_MUST_USE stc_status stc_batch_reader_open(stc_batch_reader *reader, stc_corpus *corpus,
                                               int64_t most_rows);

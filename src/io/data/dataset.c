@@ -102,6 +102,10 @@ stc_status stc_dataset_stored_batch(stc_dataset *dataset, int64_t first, int64_t
     return take(dataset, true, first, rows, NULL, out_batch);
 }
 
+int64_t stc_dataset_row_number(const stc_dataset *dataset, int64_t place) {
+    return stc_row_at_place(&dataset->corpus, place);
+}
+
 stc_status stc_dataset_set_computed(stc_dataset *dataset, const char *tensor, int64_t first,
                                     int64_t count, const float *numbers) {
     stc_corpus *corpus = &dataset->corpus;

@@ -129,7 +129,7 @@ static void take_base(const stc_language_model_options *options, stc_language_mo
     opened->base_folder = opened->folder;
     if (options->lora_alpha != 0)
         opened->lora_alpha = options->lora_alpha;
-    if (!adapter->peft || options->replace_lora_dropout)
+    if (!adapter->peft || options->replace_lora_dropout || opened->task->without_dropout)
         opened->lora_dropout = options->lora_dropout;
     if (options->quantize != STC_STORAGE_DECLARED || options->replace_quantize)
         opened->quantize = options->quantize;

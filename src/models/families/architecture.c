@@ -1,5 +1,7 @@
 #include "models/families/architecture.h"
 
+#include "models/families/settings.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,15 +59,34 @@ bool stc_head_is_tied(const stc_language_model *language_model) {
            !stc_model_find_parameter(language_model->model, name).id;
 }
 
-void stc_add_layers(stc_language_model *language_model) {
+static void add_backbone_and_head(stc_language_model *language_model) {
     language_model->architecture->build(language_model);
     language_model->task->add_head(language_model);
+}
+
+stc_status stc_add_layers(stc_language_model *language_model) {
+    if (!language_model->without_dropout) {
+        add_backbone_and_head(language_model);
+        return STC_OK;
+    }
+    stc_config *own = language_model->config, *copy = NULL;
+    STC_TRY(stc_config_copy(own, &copy));
+    for (const char *const *key = language_model->architecture->dropout_keys; key && *key; key++) {
+        stc_read_dropout(own, *key, 0); // the export will have it
+        stc_config_set_number(copy, *key, 0);
+    }
+    language_model->config = copy;
+    add_backbone_and_head(language_model);
+    language_model->config = own;
+    stc_status status = stc_config_status(copy);
+    stc_config_destroy(copy);
+    return status;
 }
 
 stc_status stc_build_model(stc_language_model *language_model) {
     language_model->model = NULL;
     STC_TRY(stc_model_create(&language_model->model));
-    stc_add_layers(language_model);
+    STC_TRY(stc_add_layers(language_model));
     STC_TRY(stc_config_status(language_model->config));
     return stc_model_status(language_model->model);
 }

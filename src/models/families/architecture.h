@@ -24,7 +24,7 @@ bool stc_is_block_matrix(const stc_architecture *architecture, const stc_paramet
 bool stc_head_is_tied(const stc_language_model *language_model);
 
 // Adds the backbone and the head to an empty `model`.
-void stc_add_layers(stc_language_model *language_model);
+STC_MUST_USE stc_status stc_add_layers(stc_language_model *language_model);
 
 // Gives a language model that has its family, its task and its config a new `model`.
 STC_MUST_USE stc_status stc_build_model(stc_language_model *language_model);

@@ -202,9 +202,10 @@ stc_value stc_attend_causally_with_bias(stc_graph *graph, const stc_causal_atten
     return stc_biased_attention(graph, query, keys, values, bias, rows, attention->options);
 }
 
+// 0 where only the batch's positions tell, which a table of positions is checked against.
 static int64_t longest_document(stc_graph *graph, int64_t row_length) {
-    int64_t longest = stc_batch_documents(graph).longest;
-    return longest ? longest : row_length;
+    stc_documents documents = stc_batch_documents(graph);
+    return documents.positions.id ? documents.longest : row_length;
 }
 
 stc_value stc_batch_tokens(stc_graph *graph, const char *name) {

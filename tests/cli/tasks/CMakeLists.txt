@@ -1,1 +1,1 @@
-stc_add_command_tests(cli_tasks classify_test.c ../mesh/families.c)
+stc_add_command_tests(cli_tasks classify_test.c dpo_test.c ../mesh/families.c)

@@ -94,6 +94,23 @@ Test(gpu_command, qlora_with_new_tokens_trains_as_on_the_cpu) {
     }
 }
 
+Test(gpu_command, dpo_starts_at_its_reference_and_trains_as_on_the_cpu) {
+    put_text("pairs.jsonl",
+             "{\"prompt\": \"a\", \"chosen\": \"bcdefghijk\", \"rejected\": \"cbaba\"}\n"
+             "{\"prompt\": \"dd\", \"chosen\": \"e\", \"rejected\": \"fg\"}\n");
+    const char *line = "train --model gpt2.json --data pairs.jsonl --steps 2 --batch-size 2 "
+                       "--micro-batch-size 1 --optimizer sgd --lr 0.3 --out run --overwrite";
+    double expected =
+        NUMBER_AT(stagecoach_json("%s --device cpu --precision fp32", line), "metrics.margin");
+    cr_assert_gt(expected, 0.01);
+    for (int narrow = 0; narrow < 2; narrow++) {
+        stagecoach_json("%s --device cuda --precision %s", line, narrow ? "bf16" : "fp32");
+        json_t *lines = json_lines_in_file("run/metrics.jsonl");
+        cr_expect(NUMBER_AT(lines, "0.margin") == 0 && NUMBER_AT(lines, "1.accuracy") == 1);
+        cr_expect_float_eq(NUMBER_AT(lines, "1.margin") / expected, 1, narrow ? 2e-2 : 1e-4);
+    }
+}
+
 static void give_the_gpu(int bytes) {
     char text[16];
     snprintf(text, sizeof text, "%d", bytes);

@@ -5,6 +5,7 @@
 #include "cli/inputs/shapes.h"
 #include "cli/report/plan_output.h"
 #include "cli/report/summary.h"
+#include "cli/signals.h"
 
 #include <stdlib.h>
 
@@ -46,6 +47,13 @@ static int64_t count_input_tokens(void *context, int64_t step, stc_batch batch) 
     return shapes_count_inputs(&t->engine, batch, rows_of(t, step));
 }
 
+static stc_status score_references(void *context) {
+    const training *t = context;
+    STC_TRY(references_score(&t->references, &t->engine, t->settings));
+    signals_defer();
+    return STC_OK;
+}
+
 // ---- Saved steps and results ----
 
 // Takes `value`.
@@ -73,6 +81,7 @@ static stc_status attach_model_files(void *context, const char *folder) {
     const training *t = context;
     stc_export_options options = {.tokenizer = t->engine.tokenizer,
                                   .chat_template = t->settings->chat_template};
+    STC_TRY(references_write(&t->references, folder));
     return stc_language_model_attach(&t->engine.language_model, folder, &options);
 }
 
@@ -125,5 +134,6 @@ stc_loop_options training_loop_options(training *t) {
         .attach = attach_model_files,
         .write_model = write_model,
         .count_input_tokens = count_input_tokens,
+        .before_steps = references_are_missing(&t->references, s) ? score_references : NULL,
     };
 }

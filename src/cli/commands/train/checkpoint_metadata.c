@@ -34,7 +34,7 @@ json_t *metadata_as_json(const settings *s, const checkpoint_metadata *metadata)
     fingerprints prints = metadata->fingerprints;
     stc_path directory;
     // clang-format off
-    return json_pack("{so so so so s{so so sI sI so so so sI} sI sI}",
+    return json_pack("{so so so so s{so so sI sI so so so sI so} sI sI}",
         "directory", value_of_word(getcwd(directory.text, sizeof directory.text)),
         "options", options_as_json(s),
         "given", given_as_json(s),
@@ -48,6 +48,7 @@ json_t *metadata_as_json(const settings *s, const checkpoint_metadata *metadata)
             "all_data", digest_as_json(prints.all_data),
             "val_data", digest_as_json(prints.val_data),
             "val_since", (json_int_t)prints.val_since,
+            "reference", digest_as_json(prints.reference),
         "rows", (json_int_t)metadata->rows,
         "end_row", (json_int_t)metadata->end_row);
     // clang-format on
@@ -87,7 +88,8 @@ stc_status metadata_read(const stc_saved *saved, checkpoint_metadata *out_metada
                          .data_times = digest_at(prints, "data_times"),
                          .all_data = digest_at(prints, "all_data"),
                          .val_data = digest_at(prints, "val_data"),
-                         .val_since = json_integer_value(json_object_get(prints, "val_since"))},
+                         .val_since = json_integer_value(json_object_get(prints, "val_since")),
+                         .reference = digest_at(prints, "reference")},
         .rows = integer_at(root, "rows"),
         .end_row = json_integer_value(json_object_get(root, "end_row")),
     };

@@ -66,10 +66,11 @@ static void announce(const training *t) {
         console_note("resume  no step has been saved, so the run starts afresh");
 }
 
-// From here on a signal is a request to the run.
+// From here on a signal is a request to the run, unless the reference has yet to score.
 static void start(training *t) {
     t->has_started = true;
-    signals_defer();
+    if (!references_are_missing(&t->references, t->settings))
+        signals_defer();
     if (!t->settings->out) {
         t->folder = stc_run_folder(t->run);
         t->settings->out = t->folder.text;

@@ -6,21 +6,24 @@
 // ---- The model ----
 
 // Of the source as it lies, which --dropout, LoRA or added tokens make another than the engine's.
-static stc_status fingerprint_source(void *context) {
-    training *t = context;
-    const stc_language_model *opened = &t->engine.language_model;
-    const settings *s = t->settings;
-    if (!GIVEN(s, dropout) && !t->engine.added_tokens && !opened->lora_rank)
-        return fingerprint_model(opened, &t->fingerprints.model);
+stc_status fingerprint_source(const engine *e, const settings *s, uint64_t *out_digest) {
+    const stc_language_model *opened = &e->language_model;
+    if (!GIVEN(s, dropout) && !e->added_tokens && !opened->lora_rank)
+        return fingerprint_model(opened, out_digest);
     bool is_a_folder = opened->file && !opened->adapter_folder.text[0];
-    return task_fingerprint_source(t->engine.world, s, is_a_folder ? opened->folder.text : s->model,
-                                   opened->saved, &t->fingerprints.model);
+    return task_fingerprint_source(e->world, s, is_a_folder ? opened->folder.text : s->model,
+                                   opened->saved, out_digest);
+}
+
+static stc_status fingerprint_own_source(void *context) {
+    training *t = context;
+    return fingerprint_source(&t->engine, t->settings, &t->fingerprints.model);
 }
 
 stc_status training_fingerprint_model(training *t) {
     bool is_needed = !t->resumed.saved && settings_save_steps(t->settings);
     return stc_group_run_on_rank_0(t->engine.world, "fingerprinting the model",
-                                   is_needed ? fingerprint_source : NULL, t);
+                                   is_needed ? fingerprint_own_source : NULL, t);
 }
 
 // ---- The data ----

@@ -67,10 +67,11 @@ static stc_status resolve_trace_steps(settings *s, int64_t first_step) {
 }
 
 static double default_rate(const stc_language_model *model) {
+    const stc_task *task = model->task;
     if (model->lora_rank)
-        return 2e-4;
+        return task->adapter_rate > 0 ? task->adapter_rate : 2e-4;
     if (model->weights.read)
-        return 2e-5;
+        return task->fine_tuning_rate > 0 ? task->fine_tuning_rate : 2e-5;
     return model->preset && strcmp(model->preset, "tiny") == 0 ? 1e-3 : 6e-4;
 }
 
@@ -216,6 +217,8 @@ static stc_status start_engine(training *t) {
     engine *e = &t->engine;
     stc_status status = engine_start(e, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size));
     STC_TRY(remedies_add(status, e, s, (engine_task){.purpose = STC_TRAIN, .data = t->data}));
+    if (references_are_missing(&t->references, s))
+        STC_TRY(references_prepare(e, s, t->held_out.dataset));
     if (!t->held_out.dataset)
         return STC_OK;
     stc_evaluation evaluation = batches_as_evaluation(&t->held_out, e->trainer, e->world);
@@ -238,5 +241,6 @@ stc_status training_prepare(training *t) {
                              s->steps - taken));
     STC_TRY(resolve_trace_steps(s, t->state->first_step));
     STC_TRY(resolve_rates(t));
+    STC_TRY(training_open_references(t));
     return start_engine(t);
 }

@@ -64,6 +64,7 @@ static stc_status run(settings *s, stc_group *world) {
     fingerprint_end_data(&t.digest_of_all);
     fingerprint_end_data(&t.data_digest);
     short_batch_release(&t.last_batch);
+    references_close(&t.references);
     stc_dataset_close(t.held_out.dataset);
     stc_dataset_close(t.data);
     engine_close(&t.engine);

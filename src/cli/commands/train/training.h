@@ -6,6 +6,7 @@
 #include "cli/commands/train/resume_checks.h"
 #include "cli/commands/train/short_batch.h"
 #include "cli/inputs/batches.h"
+#include "cli/inputs/reference.h"
 #include "cli/output/paths.h"
 #include "cli/output/progress.h"
 
@@ -30,6 +31,7 @@ typedef struct training {
     int64_t first_row; // of the data, for the first step of this start
     int64_t end_row;   // where --epochs ends the run; 0 if --steps does
     short_batch last_batch;
+    references references;
 
     progress progress;
     double save_began;      // the last one, or else the steps
@@ -46,6 +48,10 @@ STC_MUST_USE stc_status training_prepare(training *t);
 
 // ---- fingerprints.c ----
 
+// Of the --model of any open engine. It communicates nothing.
+STC_MUST_USE stc_status fingerprint_source(const engine *e, const settings *s,
+                                           uint64_t *out_digest);
+
 // Once the engine is open.
 STC_MUST_USE stc_status training_fingerprint_model(training *t);
 
@@ -55,6 +61,12 @@ void training_begin_fingerprints(training *t);
 // Each waits for those that a step needs. The second also carries on what the resumed step knew.
 STC_MUST_USE stc_status training_await_fingerprints(training *t);
 STC_MUST_USE stc_status training_resume_fingerprints(training *t);
+
+// ---- reference.c ----
+
+// Once the run's length is known, and before its engine starts. It leaves a resumed run with all
+// the scores that it needs.
+STC_MUST_USE stc_status training_open_references(training *t);
 
 // ---- callbacks.c ----
 

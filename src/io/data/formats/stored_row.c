@@ -91,12 +91,14 @@ stc_status stc_computed_read(const stc_records *records, int64_t row, bool needs
     const stc_row_layout *layout = &records->rules.layout;
     for (int index = 0; index < layout->tensor_count; index++) {
         const stc_spill *numbers = &records->computed[index];
-        bool is_set = row < numbers->size / NUMBER_BYTES;
-        STC_REQUIRE(is_set || !needs_all || !layout->format.tensors[index].is_computed,
+        float number = NAN;
+        if (row < numbers->size / NUMBER_BYTES)
+            STC_TRY(stc_spill_read(numbers, row * NUMBER_BYTES, NUMBER_BYTES, &number));
+        STC_REQUIRE(!isnan(number) || !needs_all || !layout->format.tensors[index].is_computed,
                     "row %" PRId64 " has no '%s' yet; give it with stc_dataset_set_computed", row,
                     layout->format.tensors[index].name);
-        if (is_set)
-            STC_TRY(stc_records_read(numbers, row, 1, out_tensors[index]));
+        if (!isnan(number))
+            memcpy(out_tensors[index], &number, NUMBER_BYTES);
     }
     return STC_OK;
 }
@@ -113,7 +115,7 @@ stc_status stc_computed_set(stc_records *records, int64_t rows, const char *tens
                 " of %" PRId64 ", and they are set in order",
                 tensor, count, first, known, rows);
     for (int64_t at = 0; at < count; at++)
-        if (!isfinite(numbers[at]))
+        if (isinf(numbers[at]))
             return stc_fail(STC_NOT_FINITE, "'%s' of row %" PRId64 " is %g", tensor, first + at,
                             (double)numbers[at]);
     if (!first)

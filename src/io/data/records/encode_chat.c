@@ -208,3 +208,66 @@ stc_status stc_encode_chat(const stc_record_rules *rules, stc_members *members,
     return stc_encode_turns(rules, members, (stc_turns){key, turns},
                             (stc_turns){"completion", completion}, record);
 }
+
+// ---- Two replies ----
+
+static bool same_message(stc_message a, stc_message b) {
+    return strcmp(a.role, b.role) == 0 && a.size == b.size &&
+           memcmp(a.content, b.content, (size_t)a.size) == 0 &&
+           strcmp(a.reasoning ? a.reasoning : "", b.reasoning ? b.reasoning : "") == 0;
+}
+
+// It leaves each at least one of its own.
+static int count_shared_turns(const conversation *a, const conversation *b) {
+    int count = 0;
+    while (count + 1 < a->messages.count && count + 1 < b->messages.count &&
+           same_message(a->messages.items[count], b->messages.items[count]))
+        count++;
+    return count;
+}
+
+static stc_status read_with_reply(conversation *c, stc_turns prompt, stc_turns reply) {
+    STC_TRY(read_turns(c, prompt, false));
+    int first = c->scored.count;
+    STC_TRY(read_turns(c, reply, true));
+    for (int turn = first; turn < c->scored.count; turn++)
+        STC_REQUIRE(
+            c->scored.items[turn],
+            "a turn of \"%s\" asks not to be scored, but replies are compared whole; remove "
+            "its weight",
+            reply.key);
+    return STC_OK;
+}
+
+static stc_status encode_two(conversation c[2], stc_members *members, stc_turns prompt,
+                             const stc_turns replies[2], stc_two_replies *out_ids) {
+    for (int side = 0; side < 2; side++)
+        STC_TRY(read_with_reply(&c[side], prompt, replies[side]));
+    int shared = prompt.list ? (int)json_array_size(prompt.list) : count_shared_turns(c, c + 1);
+    STC_REQUIRE(shared,
+                "\"%s\" and \"%s\" do not begin with the same turn, so they have no prompt; give "
+                "\"prompt\" as a list of turns",
+                replies[0].key, replies[1].key);
+    int reply_turns = c->messages.count - shared;
+    const stc_record_rules *rules = c->rules;
+    STC_TRY(stc_need_tokenizer(rules->options, "a chat"));
+    STC_TRY(stc_status_copy(rules->why_no_chat));
+    for (int side = 0; side < 2; side++) {
+        STC_TRY(add_system_prompt(&c[side], members));
+        STC_TRY(stc_chat_encode(rules->chat, c[side].messages.items, c[side].messages.count, false,
+                                &out_ids->wholes[side], NULL));
+    }
+    c->record->has_chats = true;
+    return stc_chat_encode(rules->chat, c->messages.items, c->messages.count - reply_turns, true,
+                           &out_ids->prompt, NULL);
+}
+
+stc_status stc_encode_two_chats(const stc_record_rules *rules, stc_members *members,
+                                stc_turns prompt, const stc_turns replies[2],
+                                stc_encoded_record *record, stc_two_replies *out_ids) {
+    conversation c[2] = {{.rules = rules, .record = record}, {.rules = rules, .record = record}};
+    stc_status status = encode_two(c, members, prompt, replies, out_ids);
+    stc_heap_clear(&c[0].heap);
+    stc_heap_clear(&c[1].heap);
+    return status;
+}

@@ -39,6 +39,17 @@ STC_MUST_USE stc_status stc_encode_turns(const stc_record_rules *rules, stc_memb
                                          stc_turns prompt, stc_turns rest,
                                          stc_encoded_record *record);
 
+// The tokens of a prompt alone, and of it with each of two replies.
+typedef struct stc_two_replies {
+    stc_tokens prompt, wholes[2];
+} stc_two_replies;
+
+// The prompt alone ends by opening the assistant's turn. With no list, it is the turns that the
+// replies share.
+STC_MUST_USE stc_status stc_encode_two_chats(const stc_record_rules *rules, stc_members *members,
+                                             stc_turns prompt, const stc_turns replies[2],
+                                             stc_encoded_record *record, stc_two_replies *out_ids);
+
 // The record's system prompt, as a string that is not empty, or NULL.
 STC_MUST_USE stc_status stc_take_system_prompt(stc_members *members, json_t **out_string);
 

@@ -50,3 +50,12 @@ Test(format_allocation, may_fail_anywhere_in_replies) {
                          "{'good': [{'role': 'assistant', 'content': 'a'}], 'bad': 'b'}",
                          &preference_format);
 }
+
+Test(format_allocation, may_fail_anywhere_in_two_replies) {
+    fail_each_allocation("a.jsonl",
+                         "{'prompt': 'a', 'chosen': 'b', 'rejected': 'c'}\n"
+                         "{'prompt': [{'role': 'user', 'content': 'a'}], 'system': 's', "
+                         "'chosen': [{'role': 'assistant', 'content': 'b'}], "
+                         "'rejected': [{'role': 'assistant', 'content': 'c'}]}",
+                         stc_find_task("dpo")->format);
+}

@@ -189,9 +189,16 @@ Test(format_rows, a_computed_tensor_follows_its_row_through_the_shuffle) {
     must_refuse(stc_dataset_set_computed(dataset, "ids", 0, 1, &(float){0}), "no computed tensor");
     must_refuse(stc_dataset_set_computed(dataset, "prior", 1, 1, &(float){0}), "set in order");
     must_refuse(stc_dataset_set_computed(dataset, "prior", 3, 1, &(float){0}), "it has 3 of 3");
-    stc_status status = stc_dataset_set_computed(dataset, "prior", 0, 1, &(float){NAN});
+    stc_status status = stc_dataset_set_computed(dataset, "prior", 0, 1, &(float){INFINITY});
     cr_expect_eq(stc_status_code(status), STC_NOT_FINITE);
     stc_status_free(status);
+
+    float priors[] = {1, 1, 1};
+    priors[stc_dataset_row_number(dataset, 1)] = NAN;
+    must_succeed(stc_dataset_set_computed(dataset, "prior", 0, 3, priors));
+    batch_of(dataset, 0, 1);
+    batch_of(dataset, 2, 1);
+    must_refuse(stc_dataset_batch(dataset, 1, 1, &ahead), "has no 'prior' yet");
 }
 
 // ---- Visiting ----
