@@ -1,7 +1,11 @@
 // T5's config and parameters, and that no layout changes what it learns. tests/parity holds its
 // numbers against transformers.
+#include "device/meta.h"
+#include "graph/graph.h"
+#include "model/compiled_model.h"
 #include "models/families/t5_config.h"
 #include "models/small_t5.h"
+#include "ops/ops.h"
 #include "support/grid.h"
 #include "support/samples.h"
 
@@ -87,6 +91,35 @@ Test(t5, lora_and_quantizing_take_the_linear_layers_of_both_stacks_and_no_table)
     cr_expect_eq(quantized, matrices);
     must_refuse(stc_language_model_add_tokens(&lm, &(stc_new_token){3, STC_NO_TOKEN}, 1),
                 "cannot add tokens to a t5 model under LoRA");
+    stc_language_model_close(&lm);
+}
+
+// Parity runs without dropout, so this lists it by layer, as the widths that it drops. An "a" is on
+// attention's probabilities.
+Test(t5, dropout_is_wherever_transformers_has_it) {
+    stc_language_model lm;
+    EXPECT_OK(open_t5("\"num_decoder_layers\": 1", NULL, &lm));
+    stc_compiled_model *compiled = NULL;
+    stc_compiled_model_options options = {lm.model, &stc_meta_backend,
+                                          .partitioning = STC_UNPARTITIONED};
+    stc_batch batch = sourced_batch(1, (int32_t[]){2}, 2, (int32_t[]){3}, 3);
+    EXPECT_OK(stc_model_compile(&options, &(stc_compiled_model_key){.batch = batch, .rows = 1},
+                                &compiled));
+    char found[128] = "";
+    for (int layer = 0; layer < stc_model_layer_count(lm.model); layer++) {
+        const stc_graph *graph = compiled->graphs[layer];
+        for (const stc_node *node = graph->nodes.items;
+             node < graph->nodes.items + graph->nodes.count; node++) {
+            if (node->op == &stc_op_dropout && !node->backward)
+                snprintf(strchr(found, 0), 4, "%d ",
+                         (int)stc_type_columns(stc_value_type(graph, node->inputs[0])));
+            if (node->op == &stc_op_attention && node->inputs[STC_ATTENTION_RANDOM_KEYS].id)
+                snprintf(strchr(found, 0), 4, "a ");
+        }
+        snprintf(strchr(found, 0), 4, "| ");
+    }
+    cr_expect_str_eq(found, "8 | a 8 | 20 8 | 8 8 | a 8 | a 8 | 20 8 | 8 | ");
+    stc_compiled_model_destroy(compiled);
     stc_language_model_close(&lm);
 }
 

@@ -28,6 +28,11 @@ Adapted: TypeAlias = Any  # a PeftModel, which takes most of its attributes from
 ADAMW = replace(families.ADAMW, clip=0.05)  # an adapter has a smaller gradient
 LAYOUT = {"device": "cpu", "pp": 2, "dp": 2}
 TIED, UNTIED = "SmolLM2, rope_theta, tied, BF16", "Llama, with biases"
+AUTO_CLASSES: dict[object, object] = {
+    None: peft.AutoPeftModel,
+    "CAUSAL_LM": peft.AutoPeftModelForCausalLM,
+    "SEQ_2_SEQ_LM": peft.AutoPeftModelForSeq2SeqLM,
+}
 FAMILIES = [
     "GPT-2, as first published",
     "GPT-2, common key names, untied, F16",
@@ -95,7 +100,7 @@ def load(folder: Path, vocabulary: int | None = None) -> Adapted:
             base.resize_token_embeddings(vocabulary, mean_resizing=False)
             model: Any = peft.PeftModel.from_pretrained(base, folder, is_trainable=True)
         else:
-            kind: Any = peft.AutoPeftModelForCausalLM if config.task_type else peft.AutoPeftModel
+            kind: Any = AUTO_CLASSES[config.task_type]
             model = kind.from_pretrained(str(folder), is_trainable=True, dtype=torch.float64)
     tensors = load_file(folder / "adapter_model.safetensors")
     report: Any = peft.set_peft_model_state_dict(model, tensors)
@@ -109,7 +114,7 @@ def save(adapter: Adapter, base: Path, folder: Path) -> None:
     model = reference.load(base, surplus_allowed=True, dtype=torch.float32)
     if adapter.vocabulary != VOCABULARY:
         model.resize_token_embeddings(adapter.vocabulary, mean_resizing=False)
-    task = None if reference.is_masked(model.config.model_type) else "CAUSAL_LM"
+    task = {"bert": None, "t5": "SEQ_2_SEQ_LM"}.get(model.config.model_type, "CAUSAL_LM")
     settings: Any = {"r": 3, "lora_alpha": 5, "target_modules": "all-linear", **adapter.settings}
     with warnings.catch_warnings(action="ignore"):
         adapted = peft.get_peft_model(model, peft.LoraConfig(task_type=task, **settings))

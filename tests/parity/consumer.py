@@ -16,11 +16,15 @@ Chat = list[dict[str, str]]
 MOST_NEW_TOKENS = 30
 
 
+def auto_class(folder: Path) -> Any:  # noqa: ANN401
+    kinds = {"bert": transformers.AutoModelForMaskedLM, "t5": transformers.AutoModelForSeq2SeqLM}
+    model_type = transformers.AutoConfig.from_pretrained(folder).model_type
+    return kinds.get(model_type, transformers.AutoModelForCausalLM)
+
+
 def load(folder: Path) -> tuple[Any, Any]:
     """The weights are read in the config's dtype, and only then widened."""
-    masked = transformers.AutoConfig.from_pretrained(folder).model_type == "bert"
-    kind: Any = transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
-    model = kind.from_pretrained(folder, torch_dtype="auto").double().eval()
+    model = auto_class(folder).from_pretrained(folder, torch_dtype="auto").double().eval()
     return model, transformers.AutoTokenizer.from_pretrained(folder)
 
 
@@ -30,6 +34,21 @@ def score_text(folder: Path, text: str) -> dict[str, Any]:
     inputs = tokenizer(text, return_tensors="pt")
     loss = model(**inputs, labels=inputs.input_ids).loss
     return {"ids": inputs.input_ids[0].tolist(), "loss": loss.item()}
+
+
+@torch.no_grad()
+def score_pairs(
+    folder: Path, pairs: list[tuple[str, str]], source_length: int, target_length: int
+) -> float:
+    """An encoder-decoder's mean loss, with each text cut to its length."""
+    model, tokenizer = load(folder)
+    total, count, cut = 0.0, 0, {"truncation": True, "return_tensors": "pt"}
+    for source, target in pairs:
+        ids = tokenizer(source, max_length=source_length, **cut).input_ids
+        labels = tokenizer(text_target=target, max_length=target_length, **cut).input_ids
+        total += model(input_ids=ids, labels=labels).loss.item() * labels.numel()
+        count += labels.numel()
+    return total / count
 
 
 def lay_out(tokenizer: Any, chat: Chat, *, prompt: bool) -> Any:  # noqa: ANN401

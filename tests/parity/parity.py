@@ -21,6 +21,7 @@ import ops
 import packing
 import preferences
 import real
+import seq2seq
 import tokens
 from checks import Check
 from specimens import SPECIMENS
@@ -34,7 +35,7 @@ Group = Callable[[Path], Iterator[Check]]
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/parity", description=__doc__)
     parser.add_argument(
-        "--real", action="store_true", help="compare on published weights, about 1.7 GB, instead"
+        "--real", action="store_true", help="compare on published weights, about 2.3 GB, instead"
     )
     parser.add_argument(
         "--corpus", type=Path, help="a UTF-8 text to tokenize and to fine-tune on; the docs"
@@ -57,6 +58,7 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
         text = "".join(file.read_text() for file in files)
         return {
             **{name: partial(real.checks, name=name, text=text) for name in real.MODELS},
+            **{name: partial(seq2seq.real_checks, name=name) for name in seq2seq.REAL_MODELS},
             classify.RERANKER: classify.reranker_checks,
             "exports: SmolLM2 on 48 chats": real.held_out_checks,
             "exports: distilgpt2 learns chatml": real.reply_checks,
@@ -72,6 +74,12 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
             for name, each in packing.FAMILIES.items()
         },
         "packing: LoRA": packing.lora_checks,
+        **{
+            f"seq2seq: {name}": partial(seq2seq.checks, specimen=each)
+            for name, each in seq2seq.PUBLISHED.items()
+        },
+        "seq2seq: other spellings": seq2seq.spelling_checks,
+        "seq2seq: LoRA": seq2seq.lora_checks,
         **{
             f"tp and cp: {name}": partial(mesh.checks, specimen=each)
             for name, each in mesh.FAMILIES.items()

@@ -13,8 +13,9 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, PreTrainedModel
+from transformers import PreTrainedModel
 
+from consumer import auto_class
 from recipes import BATCH_ROWS, Recipe
 
 NOT_SCORED = -100
@@ -25,7 +26,7 @@ Loss = Callable[[nn.Module, Sequence[Any]], Tensor]  # of a batch of rows
 
 @dataclass(frozen=True)
 class Row:
-    """As transformers takes it: the labels line up with the ids, and a causal model shifts them."""
+    """As transformers takes it: a causal model shifts the labels, and only T5's do not line up."""
 
     input_ids: list[int]
     labels: list[int]
@@ -45,8 +46,7 @@ def load(
     folder: Path, *, surplus_allowed: bool = False, dtype: torch.dtype = torch.float64
 ) -> PreTrainedModel:
     """The model with dropout off. Ends the program if a tensor is missing, misshapen or surplus."""
-    masked = is_masked(AutoConfig.from_pretrained(folder).model_type)
-    kind: Any = AutoModelForMaskedLM if masked else AutoModelForCausalLM
+    kind = auto_class(folder)
     model, report = kind.from_pretrained(folder, dtype=dtype, output_loading_info=True)
     surplus = [key for key in report["unexpected_keys"] if not key.startswith(PASSED_THROUGH)]
     report["unexpected_keys"] = [] if surplus_allowed else surplus
@@ -81,7 +81,7 @@ def mean_loss(model: nn.Module, rows: Sequence[Row]) -> Tensor:
 
 
 def count_targets(model: PreTrainedModel, rows: Sequence[Row]) -> int:
-    first = 0 if is_masked(model.config.model_type) else 1
+    first = 0 if is_masked(model.config.model_type) or model.config.is_encoder_decoder else 1
     return sum(label != NOT_SCORED for row in rows for label in row.labels[first:])
 
 

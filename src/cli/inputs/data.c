@@ -51,6 +51,7 @@ stc_dataset_options data_options(const engine *e, const settings *s) {
     return (stc_dataset_options){
         .batch_rows = s->batch_size,
         .row_length = s->seq_len,
+        .other_row_length = s->source_len,
         .positions = e->language_model.positions,
         .vocabulary = e->language_model.vocabulary,
         .overlong = overlong,
@@ -209,10 +210,11 @@ void data_warn_of_contents(const char *flag, const settings *s, const stc_datase
                      facts.continued.first);
     bool dropped = strcmp(s->overlong, "drop") == 0;
     if (facts.overlong.count)
-        console_warn("%s: %s %s that did not fit in a row, first at %s; see --seq-len and "
+        console_warn("%s: %s %s that did not fit in a row, first at %s; see --seq-len%s and "
                      "--overlong",
                      flag, dropped ? "dropped" : "cut",
-                     stc_format_amount(facts.overlong.count, "record").text, facts.overlong.first);
+                     stc_format_amount(facts.overlong.count, "record").text, facts.overlong.first,
+                     facts.widths.of[1] ? ", --source-len" : "");
     if (facts.unscored.count)
         console_warn("%s: found no token to score in %s, first at %s", flag,
                      stc_format_amount(facts.unscored.count, "record").text, facts.unscored.first);

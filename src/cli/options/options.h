@@ -50,7 +50,7 @@ typedef struct settings {
     const char *quantize, *base_model;
 
     path_list data, val_data;
-    int64_t seq_len, batch_size;
+    int64_t seq_len, source_len, batch_size;
     const char *overlong;
     bool pack, no_shuffle;
     bool only_scores; // the subcommand does, so of a folder with splits --data is the held-out one

@@ -49,7 +49,7 @@ static stc_status start_a_text(const stc_tokenizer *tokenizer, stc_tokens *ids) 
 // As in training, a source that is too long loses its end, but not its frame.
 static void cut_source(continuation *c) {
     stc_tokens *ids = &c->prompt.ids;
-    int64_t most = c->settings->seq_len;
+    int64_t most = c->settings->source_len ? c->settings->source_len : c->settings->seq_len;
     if (!most || ids->count <= most)
         return;
     console_warn("--prompt has %s, and the model sees only the first %" PRId64,
@@ -107,8 +107,6 @@ static stc_status prepare(continuation *c) {
     STC_TRY(consistency_check_tokens(e->world, "the tokens that end a text", &c->prompt.stops));
     if (!s->seq_len)
         s->seq_len = e->language_model.positions;
-    if (has_encoder(c) && s->seq_len < c->prompt_length)
-        s->seq_len = c->prompt_length;
     s->batch_size = 1;
     s->cp = 1; // a step has one token
     stc_language_model_options cache = {.cache_rows = 1,
@@ -182,7 +180,7 @@ static stc_status print_json(continuation *c, bool ended) {
 static stc_status generate(continuation *c) {
     const settings *s = c->settings;
     engine_warn_if_fresh(&c->engine, s);
-    if (c->prompt_length > s->seq_len)
+    if (c->prompt_length > s->seq_len && !has_encoder(c))
         console_warn("--prompt has %s, and the model sees only the last %" PRId64,
                      stc_format_amount(c->prompt_length, "token").text, s->seq_len);
     if (s->prompt && !s->chat && !s->json && !has_encoder(c))

@@ -1,0 +1,1 @@
+stc_add_command_tests(cli_seq2seq seq2seq_test.c)
