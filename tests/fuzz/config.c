@@ -1,7 +1,7 @@
 // The input is a config.json.
 #include "fuzz/target.h"
 
-enum { MOST_PLANNED_LAYERS = 6 };
+enum { MOST_PLANNED_LAYERS = 8 };
 
 static void prepare(void) {
     static const char *const families[][2] = {
@@ -13,6 +13,9 @@ static void prepare(void) {
                   "'layer_types': ['sliding_attention']"},
         {"qwen3", "'num_key_value_heads': 2, 'head_dim': 6, "
                   "'rope_parameters': {'rope_type': 'linear', 'factor': 2, 'rope_theta': 1e6}"},
+        {"t5", "'d_model': 8, 'num_heads': 2, 'num_layers': 1, 'd_kv': 3, 'd_ff': 10, "
+               "'n_positions': 16, 'feed_forward_proj': 'gated-gelu', "
+               "'relative_attention_num_buckets': 8, 'relative_attention_max_distance': 12"},
     };
     for (int index = 0; index < STC_COUNT(families); index++)
         ADD_SEED(formatted_json("{'model_type': '%s', 'vocab_size': 14, 'hidden_size': 8, "
@@ -47,7 +50,9 @@ static void plan(const stc_language_model *model) {
     stc_type rows = STC_TYPE(STC_I32, 1, model->positions);
     stc_batch_tensor tensors[] = {{.name = STC_INPUT_IDS, .type = rows},
                                   {.name = STC_TARGETS, .type = rows},
-                                  {.name = STC_LENGTHS, .type = STC_TYPE(STC_I32, 1)}};
+                                  {.name = STC_LENGTHS, .type = STC_TYPE(STC_I32, 1)},
+                                  {.name = STC_SOURCE_IDS, .type = rows},
+                                  {.name = STC_SOURCE_LENGTHS, .type = STC_TYPE(STC_I32, 1)}};
     stc_trainer_options options = {.optimizer = stc_sgd(0.1),
                                    .ranks = 1,
                                    .threads = 1,
@@ -82,7 +87,8 @@ const target config_target = {
     "rope_scaling "
     "rope_parameters type default partial_rotary_factor full_attention max_window_layers "
     "layer_types position_embedding_type is_decoder is_causal add_cross_attention auto_map "
-    "pruned_heads quantization_config",
+    "pruned_heads quantization_config t5 num_decoder_layers decoder_start_token_id dense_act_fn "
+    "is_gated_act scale_decoder_outputs initializer_factor dropout_rate",
     prepare,
     run,
 };

@@ -67,7 +67,7 @@ static stc_status feed(writing *w, const int32_t *counts) {
     return stc_generation_feed(w->generation, runs);
 }
 
-static void expect_logits(writing *w) {
+static void expect_logits(writing *w, const char *what) {
     stc_tensor all = lasting_tensor(STC_TYPE(STC_F32, ROWS, CAPACITY, SMALL_VOCABULARY));
     EXPECT_OK(stc_trainer_predict(w->whole, w->texts, &all, 1));
     stc_type type = STC_TYPE(STC_F32, SMALL_VOCABULARY);
@@ -79,19 +79,23 @@ static void expect_logits(writing *w) {
             expect_close(&logits,
                          &(stc_tensor){type, (float *)all.data +
                                                  (row * CAPACITY + length - 1) * SMALL_VOCABULARY},
-                         0, "the logits");
+                         0, what);
     }
 }
 
 Test(t5_generation, gives_the_bits_of_the_whole_forward_in_any_layout) {
-    static const stc_trainer_options layouts[] = {
-        {STC_PREDICT, .ranks = 2, .tensor_parallel = 2, .context_parallel = 2,
-         .sharding.exact = true},
-        {STC_PREDICT, .micro_batch_rows = 3, .threads = 2},
-        {STC_PREDICT, .ranks = 11, .precision.parameters = STC_BF16},
-        {STC_PREDICT, .ranks = 2, .scheduler = &folded, .micro_batch_rows = 2},
-        {STC_PREDICT, .ranks = 2, .replicas = 2, .sharding.strategy = STC_SHARD_FULL},
-        {STC_TRAIN, .ranks = 3, .replicas = 2},
+    static const struct {
+        const char *name;
+        stc_trainer_options options;
+    } layouts[] = {
+        {"tp and cp",
+         {STC_PREDICT, .ranks = 2, .tensor_parallel = 2, .context_parallel = 2,
+          .sharding.exact = true}},
+        {"threads", {STC_PREDICT, .micro_batch_rows = 3, .threads = 2}},
+        {"a layer each", {STC_PREDICT, .ranks = 11, .precision.parameters = STC_BF16}},
+        {"folded", {STC_PREDICT, .ranks = 2, .scheduler = &folded, .micro_batch_rows = 2}},
+        {"sharded", {STC_PREDICT, .ranks = 2, .replicas = 2, .sharding.strategy = STC_SHARD_FULL}},
+        {"a trainer that trains", {STC_TRAIN, .ranks = 3, .replicas = 2}},
     };
     // Rows begin at different times, one begins again, and one fills each cache.
     static const struct {
@@ -104,10 +108,10 @@ Test(t5_generation, gives_the_bits_of_the_whole_forward_in_any_layout) {
                  {encode, {2, 0, 0}},
                  {feed, {1, 0, 31}}};
     for (int index = 0; index < STC_COUNT(layouts); index = grid_next(index)) {
-        writing *w = begin(layouts[index]);
+        writing *w = begin(layouts[index].options);
         for (int turn = 0; turn < STC_COUNT(turns); turn++) {
             EXPECT_OK(turns[turn].call(w, turns[turn].counts));
-            expect_logits(w);
+            expect_logits(w, layouts[index].name);
         }
         cr_assert_eq(stc_generation_length(w->generation, 0), 2);
         cr_assert_eq(stc_generation_length(w->generation, 2), CAPACITY);
@@ -128,7 +132,7 @@ Test(t5_generation, runs_the_encoder_only_when_a_row_begins) {
     EXPECT_OK(feed(w, (int32_t[]){3, 3, 3}));
     EXPECT_OK(stc_generation_truncate(w->generation, 1, 0));
     EXPECT_OK(feed(w, (int32_t[]){1, 2, 1}));
-    expect_logits(w);
+    expect_logits(w, "the logits");
     end(w);
 }
 
@@ -139,7 +143,7 @@ Test(t5_generation, refuses_what_cannot_be_and_then_goes_on) {
                 "the source of row 1: it has 0 tokens, and 71 more do not fit in a cache of 70");
     EXPECT_OK(encode(w, (int32_t[]){0, 0, 0}));
     EXPECT_OK(encode(w, (int32_t[]){0, 4, 0}));
-    expect_logits(w);
+    expect_logits(w, "the logits");
     end(w);
 
     stc_language_model lm;
