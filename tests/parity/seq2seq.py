@@ -192,7 +192,7 @@ def checks(folder: Path, specimen: Specimen) -> Iterator[Check]:
     yield from compare_evaluation(options, start, rows)
     for name, recipe, changes in (
         ("SGD, recomputed", SGD, {"recompute": "always", "shard": "grad-op"}),
-        ("AdamW, sharded", ADAMW, {"shard": "full"}),
+        ("AdamW, sharded", replace(ADAMW, clip=0.1), {"shard": "full"}),
         ("tp and cp", SGD, {"tp": 2, "cp": 2, "dp": 1, "recompute": "selective"}),
     ):
         ours = stagecoach_command.train(folder / "run", {**options, **recipe.options(), **changes})
