@@ -34,16 +34,12 @@ static bool may_be_empty(const stc_table *table, const char *name) {
     return true;
 }
 
-bool stc_cell_holds_turns(const char *cell) {
-    return strncmp(cell, "[{", 2) == 0 && (strstr(cell, "\"role\"") || strstr(cell, "'role'"));
-}
-
 // Lists are written as JSON. In a column of words, brackets are words too, unless they hold turns.
 static bool holds_a_list(const char *name, const char *cell) {
     static const char *const lists[] = {"messages", "conversations", "history", "segments",
                                         "tools",    "functions",     "images",  NULL};
     if (strcmp(name, "prompt") == 0 || strcmp(name, "completion") == 0)
-        return stc_cell_holds_turns(cell);
+        return strncmp(cell, "[{", 2) == 0 && (strstr(cell, "\"role\"") || strstr(cell, "'role'"));
     return *cell == '[' && (is_among(name, lists) || stc_is_token_array_key(name));
 }
 

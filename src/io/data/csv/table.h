@@ -22,9 +22,6 @@ void stc_table_close(stc_table *table);
 STC_MUST_USE stc_status stc_table_next(stc_table *table, stc_raw_record *out_raw);
 STC_MUST_USE stc_status stc_table_slide(stc_table *table);
 
-// Whether a cell spells a chat's turns.
-bool stc_cell_holds_turns(const char *cell);
-
 // The JSON that a cell spells, which the caller releases.
 STC_MUST_USE stc_status stc_parse_cell(const json_t *cell, int64_t line, json_t **out_value);
 

@@ -31,12 +31,26 @@ static bool is_cell(const stc_record *record, const json_t *value) {
     return record->is_table_row && json_is_string(value);
 }
 
+static const char *skip_spaces(const char *text) {
+    return text + strspn(text, " \t\r\n");
+}
+
+// Brackets are words too, unless they hold a chat's turns, even as Python prints them.
+static bool spells_turns(const json_t *cell) {
+    static const char *const keys[] = {"\"role\"", "'role'", "\"from\"", "'from'"};
+    const char *text = skip_spaces(json_string_value(cell));
+    bool opens_objects = *text == '[' && *skip_spaces(text + 1) == '{';
+    for (int index = 0; opens_objects && index < STC_COUNT(keys); index++)
+        if (strstr(text, keys[index]))
+            return true;
+    return false;
+}
+
 stc_key_kind stc_record_kind_of(const stc_record *record, const char *key) {
     const json_t *value = peek(record, key);
     if (!value)
         return STC_KEY_MISSING;
-    if (json_is_array(value) ||
-        (is_cell(record, value) && stc_cell_holds_turns(json_string_value(value))))
+    if (json_is_array(value) || (is_cell(record, value) && spells_turns(value)))
         return STC_KEY_LIST;
     if (json_is_string(value) || json_is_number(value))
         return json_is_string(value) ? STC_KEY_TEXT : STC_KEY_NUMBER;
@@ -126,7 +140,7 @@ const char *stc_record_text(stc_record *record, const char *key, int64_t *out_si
 
 static stc_status take_list(stc_record *record, const char *key, json_t **out_list) {
     const json_t *cell = stc_member_peek(&record->members, key);
-    if (is_cell(record, cell) && *json_string_value(cell) == '[') {
+    if (is_cell(record, cell) && *skip_spaces(json_string_value(cell)) == '[') {
         json_t *list = NULL;
         STC_TRY(stc_status_wrap(stc_parse_cell(cell, record->line, &list), "\"%s\"", key));
         if (json_object_set_new_nocheck(record->members.object, key, list))

@@ -20,6 +20,12 @@ static const sample samples[] = {
      "{\"text\": \"abcde\", \"label\": \"x\"}\n{\"text\": \"f\", \"label\": \"y\"}\n",
      "{\"text\": \"ghi\", \"label\": \"y\"}\n", "text,label\nabcde,x\nf,y\nghi,y\n", 1, 3,
      "row 3: 3 inputs, 1 target\nghi\ntargets: 1\n"},
+    {"dpo", "config.json", "pair",
+     "{\"prompt\": \"abcd\", \"chosen\": \"e\", \"rejected\": \"f\"}\n"
+     "{\"prompt\": \"g\", \"chosen\": \"h\", \"rejected\": \"i\"}\n",
+     "{\"prompt\": \"jk\", \"chosen\": \"lm\", \"rejected\": \"n\"}\n",
+     "prompt,chosen,rejected\nabcd,e,f\ng,h,i\njk,lm,n\n", 1, 5,
+     "jk«lm»\n\nrow 3, document 2:\njk«n»\n"},
 };
 
 static void enter(void) {
@@ -32,11 +38,10 @@ static void enter(void) {
 
 TestSuite(task_rows, .init = enter, .fini = command_leave);
 
-#define FOR_EACH_SAMPLE(each)                                                                      \
-    for (const sample *each = samples; each < samples + STC_COUNT(samples) && put_files(each);     \
-         each++)
-
+// Gives false past the last.
 static bool put_files(const sample *of) {
+    if (of == samples + STC_COUNT(samples))
+        return false;
     put_text("all.jsonl", "%s%s", of->first_two, of->last);
     put_text("last.jsonl", "%s", of->last);
     put_text("all.csv", "%s", of->table);
@@ -44,7 +49,7 @@ static bool put_files(const sample *of) {
 }
 
 Test(task_rows, the_records_choose_the_task_and_a_short_batch_counts_only_its_rows) {
-    FOR_EACH_SAMPLE(each) {
+    for (const sample *each = samples; put_files(each); each++) {
         outcome trained = stagecoach("train --model %s --data all.csv --batch-size 2 --no-shuffle "
                                      "--lr 0 --dropout 0 --pp 1 --out %s",
                                      each->model, each->task);
@@ -56,7 +61,8 @@ Test(task_rows, the_records_choose_the_task_and_a_short_batch_counts_only_its_ro
         snprintf(path, sizeof path, "%s/metrics.jsonl", each->task);
         json_t *steps = json_lines_in_file(path);
         json_t *alone =
-            stagecoach_json("eval --model %s/model --data last.jsonl --pp 1", each->task);
+            stagecoach_json("eval --model %s/model --data last.jsonl --pp 1%s", each->task,
+                            strcmp(each->task, "dpo") == 0 ? " --reference dpo/model" : "");
         cr_expect_str_eq(STRING_AT(alone, "task"), each->task);
         cr_expect_float_eq(NUMBER_AT(steps, "1.loss"), NUMBER_AT(alone, "loss"), 1e-5);
         cr_expect_eq(NUMBER_AT(steps, "1.tokens"), each->last_targets);
@@ -66,7 +72,7 @@ Test(task_rows, the_records_choose_the_task_and_a_short_batch_counts_only_its_ro
 }
 
 Test(task_rows, a_plan_has_the_memory_of_the_run_and_needs_no_data) {
-    FOR_EACH_SAMPLE(each) {
+    for (const sample *each = samples; put_files(each); each++) {
         const char *options = "--data all.jsonl --val-data last.jsonl --batch-size 3 --pp 2";
         json_t *plan = stagecoach_json("plan --model %s %s", each->model, options);
         json_t *run =
@@ -87,7 +93,7 @@ Test(task_rows, a_plan_has_the_memory_of_the_run_and_needs_no_data) {
 }
 
 Test(task_rows, a_run_resumes_with_its_model_named_again_and_its_data_as_a_table) {
-    FOR_EACH_SAMPLE(each) {
+    for (const sample *each = samples; put_files(each); each++) {
         must_run("rm", "-rf whole run");
         stagecoach_json("train --model %s --data all.jsonl --batch-size 2 --steps 4 --save-every 2 "
                         "--out whole",
@@ -99,7 +105,7 @@ Test(task_rows, a_run_resumes_with_its_model_named_again_and_its_data_as_a_table
 }
 
 Test(task_rows, tokenize_shows_them) {
-    FOR_EACH_SAMPLE(each) {
+    for (const sample *each = samples; put_files(each); each++) {
         outcome shown = stagecoach("tokenize --model %s --data all.jsonl --show 3", each->model);
         cr_expect(strstr(shown.out, each->last_shown), "%s%s", shown.out, shown.err);
     }
@@ -111,7 +117,7 @@ Test(task_rows, tokenize_shows_them) {
 
 Test(task_rows, other_data_is_refused) {
     put_text("texts.jsonl", "\n{\"text\": \"abc\"}\n");
-    FOR_EACH_SAMPLE(each) {
+    for (const sample *each = samples; put_files(each); each++) {
         static const char *const cases[][2] = {
             {"all.jsonl --pack", "--pack joins records, but the task"},
             {"all.jsonl text.txt", "text.txt holds plain text"},

@@ -26,6 +26,10 @@ Test(task, by_default_it_follows_from_the_model_and_the_records) {
     cr_expect_str_eq(task_for("t5.json", "a.csv", both), "seq2seq");
     cr_expect_str_eq(task_for("config.json --task causal", "a.csv", both), "causal");
     cr_expect_str_eq(task_for("config.json", "a.csv", "text,label\nab,\n"), "causal");
+    const char *pairs = "Our pairs\nchosen;rejected;text;label\nab;ac;d;1\n";
+    cr_expect_str_eq(task_for("config.json", "a.csv", pairs), "dpo");
+    must_fail(stagecoach("plan --model t5.json --data a.csv"), 2,
+              "the task for such a record is dpo");
     put_text("set/test.csv", "text\nab\n");
     put_text("set/train.csv", "text,label\nab,1\n");
     cr_expect_str_eq(

@@ -107,6 +107,10 @@ Test(encoding, replies_are_laid_out_as_a_language_models_are) {
     const char *chats = "{'messages': [" ASKED ", " SO "]} {'messages': [" ASKED ", " NO "]}";
     expect_documents("a.jsonl", "{'good': [" ASKED ", " SO "], 'bad': [" ASKED ", " NO "]}", chats);
     expect_documents("a.tsv", "question\tgood\tbad\n[" ASKED "]\t[" SO "]\t[" NO "]\n", chats);
+    expect_documents("a.tsv",
+                     "question\tgood\tbad\n [" ASKED "] \t[ " SO " ]\t"
+                     "[{'from': 'gpt', 'value': 'No idea.'}]\n",
+                     chats);
 }
 
 Test(encoding, keys_that_would_change_a_reply_are_refused) {
