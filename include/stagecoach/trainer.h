@@ -185,6 +185,11 @@ typedef struct stc_trainer_options {
     // exact. Sharding spans the replicas and their cp ranks.
     int tensor_parallel;
     int context_parallel;
+
+    // Looks at all that every op writes, which is slow and changes no bit. A step that fails with
+    // STC_NOT_FINITE then names the op, batch tensor or parameter that gave the first NaN. So do an
+    // evaluation whose loss is not finite and a prediction with a NaN, which otherwise succeed.
+    bool detect_anomaly;
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {

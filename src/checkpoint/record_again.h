@@ -12,6 +12,7 @@ static inline stc_node *stc_record_again(stc_graph *graph, const stc_node *node)
         return NULL;
     stc_node *copy = &graph->nodes.items[graph->nodes.count - 1];
     copy->queue = node->queue;
+    copy->caller = node->caller;
     copy->recomputing = true;
     return copy;
 }

@@ -117,6 +117,9 @@ typedef struct stc_accelerator {
     void (*record)(stc_device *device, stc_stream stream, stc_event *event);
     void (*await)(stc_device *device, stc_stream stream, stc_event *event);
 
+    // Waits for the compute stream alone, so the host may call it while transfers are in flight.
+    stc_status (*wait_for_compute)(stc_device *device);
+
     // Does for a launch, which needs no memory yet, what cannot be done once a capture has begun.
     stc_status (*prepare)(stc_device *device, const stc_choice *choice, const stc_launch *launch);
 

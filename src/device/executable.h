@@ -141,6 +141,9 @@ typedef struct stc_frame {
 
     // NULL, or it is called before each step that the host runs, and after one that succeeds.
     void (*around_host_step)(const void *context, const stc_step *step, bool ending);
+
+    // NULL, or it is called once each step has been queued. Nothing may then be captured.
+    stc_status (*after_step)(const void *context, const stc_step *step);
     const void *context;
 } stc_frame;
 

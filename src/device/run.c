@@ -76,7 +76,7 @@ static stc_status run_step(const stc_executable *executable, const stc_step *ste
     STC_TRY(name_op_in(&launch, device->backend->launch(device, &step->choice, &launch)));
     if (observed)
         frame->around_host_step(frame->context, step, true);
-    return STC_OK;
+    return frame->after_step ? frame->after_step(frame->context, step) : STC_OK;
 }
 
 // Steps `first` to `end` - 1 of a phase, and then perhaps its output copies.

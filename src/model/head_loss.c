@@ -2,6 +2,7 @@
 
 #include <stagecoach/ops.h>
 
+#include "graph/caller.h"
 #include "graph/sum.h"
 #include "ops/loss/sliced_head.h"
 
@@ -30,11 +31,13 @@ int stc_fuse_head_loss(stc_graph *graph, stc_value *loss, stc_value scale,
     for (int i = 0; i < STC_HEAD_ROOTS; i++)
         attributes.flags |= (uint32_t)stc_info(graph, forward.inputs[i])->differentiable << i;
     stc_value gradients[STC_HEAD_ROOTS];
+    stc_graph *entered = stc_caller_enter(graph, (stc_caller){.name = stc_node_name(&forward)});
     graph->backward = true;
     stc_value zeros = stc_fill(graph, stc_value_type(graph, forward.outputs[0]), 0);
     *loss = stc_sum(graph, stc_chunked_head_gradient(graph, attributes, forward.inputs,
                                                      stc_add(graph, zeros, scale), gradients));
     graph->backward = false;
+    stc_caller_leave(&entered);
 
     int count = 0;
     for (int i = 0; i < STC_HEAD_ROOTS; i++)

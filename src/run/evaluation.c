@@ -111,9 +111,11 @@ stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evalua
             return stc_share_next_action(evaluation->world, evaluation->requests,
                                          &(stc_next_action){STC_NEXT_STOP});
         if (!isfinite(result.loss))
-            return stc_fail(
-                STC_NOT_FINITE,
-                "the loss of batch %" PRId64 " is not finite; the weights have diverged", number);
+            return stc_fail(STC_NOT_FINITE,
+                            "the loss of batch %" PRId64
+                            " is not finite; the weights have diverged, and detect_anomaly "
+                            "(--detect-anomaly) names the op that gave it",
+                            number);
         for (int term = 0; term < result.term_count; term++)
             STC_TRY(add_term(&totals, result.terms[term]));
         STC_TRY(stc_metric_totals_add(&metrics, &result));

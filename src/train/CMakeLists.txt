@@ -1,5 +1,5 @@
 target_sources(stagecoach_objects PRIVATE
-    call_check.c consistency.c generation.c loop_calls.c loss_accumulator.c needed_rows.c
+    anomaly.c call_check.c consistency.c generation.c loop_calls.c loss_accumulator.c needed_rows.c
     partial_batch.c pass.c plan_cache.c rank_scalars.c running_moments.c step.c trainer.c
     setup/attention.c setup/hardware.c setup/options.c setup/profiler.c
     state/frozen_weights.c state/full_state.c state/lora_merge.c state/rank_file.c

@@ -62,6 +62,7 @@ static void describe_options(description *d, const stc_trainer_options *o,
     add_line(d, "recompute %s, offload %u", stc_recompute_name(o->recompute), o->offload);
     add_line(d, "sharding %s of size %d, exact %d, broadcast %d", strategy ? strategy : "unknown",
              s->shard_size, s->exact, s->broadcast);
+    add_line(d, "detect_anomaly %d", o->detect_anomaly);
     add_line(d, "balance %d", (int)o->balance);
     for (int stage = 0; o->layers_per_stage && stage < o->stage_count; stage++)
         add_line(d, "%d layers in stage %d", o->layers_per_stage[stage], stage);

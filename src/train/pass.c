@@ -5,6 +5,7 @@
 #include "program/scalars.h"
 #include "program/verify.h"
 
+#include <math.h>
 #include <string.h>
 
 // ---- Preparing ----
@@ -171,6 +172,8 @@ static stc_status run_pass(stc_trainer *trainer, const stc_prepared_batch *prepa
         .batch = prepared->batch,
         .results = results,
         .hook = trainer->options.hook,
+        .anomalies = stc_anomaly_begin_pass(
+            training ? &trainer->training_anomalies : &trainer->other_anomalies, range.count),
     };
     if (invocation.timed)
         STC_TRY(stc_tracer_begin_pass(&trainer->tracer));
@@ -216,11 +219,18 @@ stc_status stc_trainer_evaluate(stc_trainer *trainer, stc_batch batch, stc_resul
     stc_prepared_batch prepared;
     STC_TRY(stc_prepare_batch(trainer, STC_EVALUATE, batch, STC_PASS_ALONE, &prepared));
     stc_loss_reset(loss);
+    stc_anomaly_detector_reset(&trainer->other_anomalies);
     stc_loss_count(loss, &prepared.split, prepared.batch, prepared.targets);
     STC_TRY(stc_run_and_accumulate(trainer, &prepared, NULL, loss));
+    stc_result result = stc_result_of(trainer, loss);
     if (out_result)
-        *out_result = stc_result_of(trainer, loss);
-    return STC_OK;
+        *out_result = result;
+    if (!trainer->options.detect_anomaly || isfinite(result.loss))
+        return STC_OK;
+    return stc_anomaly_explain(&trainer->other_anomalies, STC_ANOMALY_IN_LOSS, trainer->workers,
+                               trainer->model,
+                               stc_fail(STC_NOT_FINITE, "the evaluation's loss is %s",
+                                        isnan(result.loss) ? "NaN" : "infinite"));
 }
 
 static stc_status check_outputs(const stc_compiled_model *compiled, int64_t rows,
@@ -268,10 +278,16 @@ stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_
     for (int i = 0; !status && i < split->compiled_count; i++)
         status = check_outputs(split->compiled_models[i], split->rows, outputs, output_count);
     STC_TRY(stc_group_settle(trainer->options.world, status));
+    stc_anomaly_detector_reset(&trainer->other_anomalies);
     STC_TRY(run_pass(trainer, &prepared, (stc_micro_batch_range){.count = split->count}, outputs,
                      NULL));
     for (int i = 0; i < output_count; i++)
         STC_TRY(broadcast_output(trainer->workers, &trainer->cache.plan.placement.storage,
                                  &prepared, &outputs[i]));
+    for (int i = 0; trainer->options.detect_anomaly && i < output_count; i++)
+        if (stc_finiteness_of(&outputs[i]) == STC_HAS_NAN)
+            return stc_anomaly_explain(
+                &trainer->other_anomalies, STC_ANOMALY_IN_RESULT, trainer->workers, trainer->model,
+                stc_fail(STC_NOT_FINITE, "result %d of the prediction holds a NaN", i));
     return STC_OK;
 }

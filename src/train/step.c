@@ -15,14 +15,18 @@ static void reset_step(stc_trainer *trainer) {
     stc_loss_reset(&trainer->training_loss);
     stc_unmark_gradients(&trainer->state.parameters);
     stc_moments_reset(&trainer->moments);
+    stc_anomaly_detector_reset(&trainer->training_anomalies);
 }
 
-static stc_status refuse_step(stc_trainer *trainer, const char *what, double value) {
+static stc_status refuse_step(stc_trainer *trainer, stc_anomaly_kind where, double value) {
+    stc_status error = stc_fail(
+        STC_NOT_FINITE, "step %" PRId64 ": the %s is %s, so the weights were left as they were",
+        trainer->state.step, where == STC_ANOMALY_IN_LOSS ? "loss" : "gradient norm",
+        isnan(value) ? "NaN" : "infinite");
+    error = stc_anomaly_explain(&trainer->training_anomalies, where, trainer->workers,
+                                trainer->model, error);
     reset_step(trainer);
-    return stc_fail(STC_NOT_FINITE,
-                    "step %" PRId64 ": the %s is %s, so the weights were left as they were; a "
-                    "lower learning rate may help",
-                    trainer->state.step, what, isnan(value) ? "NaN" : "infinite");
+    return error;
 }
 
 // ---- The update ----
@@ -61,9 +65,9 @@ static stc_status finish_step(stc_trainer *trainer, const stc_invocation *update
     if (out_result)
         *out_result = result;
     if (!isfinite(result.loss))
-        return refuse_step(trainer, "loss", result.loss);
+        return refuse_step(trainer, STC_ANOMALY_IN_LOSS, result.loss);
     if (!isfinite(result.gradient_norm) && !result.overflowed)
-        return refuse_step(trainer, "gradient norm", result.gradient_norm);
+        return refuse_step(trainer, STC_ANOMALY_IN_GRADIENT, result.gradient_norm);
     STC_TRY(stc_moments_apply(&trainer->moments, trainer->workers));
     reset_step(trainer);
     state->step++;
@@ -186,7 +190,7 @@ static stc_status backward_alone(stc_trainer *trainer, const stc_prepared_batch 
     if (isfinite(result.loss))
         return STC_OK;
     STC_TRY(stc_worker_threads_run(trainer->workers, zero_gradients, NULL));
-    return refuse_step(trainer, "loss", result.loss);
+    return refuse_step(trainer, STC_ANOMALY_IN_LOSS, result.loss);
 }
 
 stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {

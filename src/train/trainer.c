@@ -185,6 +185,16 @@ static stc_status check_attention(stc_trainer *trainer) {
                                &trainer->attention_reason);
 }
 
+static stc_status start_detecting_anomalies(stc_trainer *trainer) {
+    int ranks = stc_world_size(trainer->cache.plan.layout.degrees);
+    stc_status status =
+        stc_anomaly_detector_start(&trainer->training_anomalies, ranks, &trainer->heap);
+    if (!status)
+        status = stc_anomaly_detector_start(&trainer->other_anomalies, ranks, &trainer->heap);
+    STC_TRY(stc_group_settle(trainer->options.world, status));
+    return stc_worker_threads_run(trainer->workers, stc_reserve_inspection, NULL);
+}
+
 static stc_status start(stc_trainer *trainer) {
     stc_plan_cache *cache = &trainer->cache;
     stc_worker_threads_options options = workers_options_of(trainer);
@@ -199,6 +209,8 @@ static stc_status start(stc_trainer *trainer) {
                                    .scratch = &cache->gather_buffer,
                                    .planned_spans = stc_size_multiply(room.steps, room.step_spans)};
     STC_TRY(check_attention(trainer));
+    if (trainer->options.detect_anomaly)
+        STC_TRY(start_detecting_anomalies(trainer));
     return stc_initialize_weights(&trainer->weight_init, trainer->workers,
                                   &cache->plan.placement.storage, &trainer->heap);
 }
@@ -264,6 +276,8 @@ static void free_trainer(void *context) {
     stc_tracer_clear(&trainer->tracer);
     stc_loss_clear(&trainer->training_loss);
     stc_loss_clear(&trainer->evaluation_loss);
+    stc_anomaly_detector_clear(&trainer->training_anomalies);
+    stc_anomaly_detector_clear(&trainer->other_anomalies);
     stc_moments_clear(&trainer->moments);
     stc_plan_cache_clear(&trainer->cache);
     stc_topology_destroy(trainer->local.topology);

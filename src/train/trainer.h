@@ -4,6 +4,7 @@
 #define STC_TRAIN_TRAINER_H
 
 #include "optim/update_scalars.h"
+#include "train/anomaly.h"
 #include "train/call_check.h"
 #include "train/plan_cache.h"
 #include "train/running_moments.h"
@@ -44,6 +45,8 @@ struct stc_trainer {
     stc_step_progress step;
     stc_loss_accumulator training_loss;
     stc_loss_accumulator evaluation_loss;
+    stc_anomaly_detector training_anomalies;
+    stc_anomaly_detector other_anomalies; // an evaluation may come in the middle of a step
     stc_moment_accumulator moments;
     stc_update_scalars *update_scalars;
 };

@@ -1,4 +1,5 @@
 stc_add_tests(train
+    anomaly_test.c trapped_net.c
     allocation_test.c batch_norm_test.c clock_offset_test.c failure_test.c handles_test.c
     indices_test.c layout_test.c loop_test.c metrics_test.c mistakes_test.c pitfalls_test.c
     running_moments_test.c same_bits_test.c step_test.c targets_test.c trainer_test.c

@@ -60,6 +60,7 @@ void layout_request(const settings *s, stc_trainer_options *options) {
     options->precision.reduction = layout_dtype(s->reduce_dtype);
     options->memory_limit = s->memory_limit;
     options->timeout = s->timeout;
+    options->detect_anomaly = s->detect_anomaly;
     options->warn = console_pass_on;
 }
 

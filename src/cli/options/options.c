@@ -225,6 +225,9 @@ static const option options[] = {
      .initial = "fp32", .choices = "fp32 bf16"},
     {"timeout", SETS(timeout, NUMBER), FOR_MODELS, "SECONDS",
      "how long to wait for a silent rank", .initial = "600", POSITIVE, ON_RESUME(AS_GIVEN)},
+    {"detect-anomaly", SETS(detect_anomaly, FLAG), FOR_MODELS, NULL,
+     "if a result is not finite, name the op that gave the first NaN; it is slower",
+     ON_RESUME(FORGETS)},
 
     {"pp", SETS(pp, INTEGER), FOR_SCHEDULE, "N",
      "pipeline ranks", .resolved = "4, or a file's", BETWEEN(1, 4096)},

@@ -71,7 +71,7 @@ typedef struct settings {
     device_choice device;
     stage_sizes balance;
     double timeout;
-    bool exact;
+    bool exact, detect_anomaly;
 
     int64_t chunks;
     stc_scheduler scheduler; // what `schedule` and `chunks` come to

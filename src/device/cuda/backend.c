@@ -173,6 +173,7 @@ static const stc_accelerator accelerator = {
     .give_back = stc_cuda_give_back,
     .record = stc_cuda_record,
     .await = stc_cuda_await,
+    .wait_for_compute = stc_cuda_wait_for_compute,
     .prepare = prepare_launch,
     .check_cudnn = stc_cudnn_check,
     .begin_capture = stc_cuda_begin_capture,

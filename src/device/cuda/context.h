@@ -115,6 +115,7 @@ void stc_cuda_give_back(stc_device *device, stc_event *event);
 void stc_cuda_record(stc_device *device, stc_stream stream, stc_event *event);
 void stc_cuda_await(stc_device *device, stc_stream stream, stc_event *event);
 void stc_cuda_stamp(stc_device *device, double *out_seconds);
+stc_status stc_cuda_wait_for_compute(stc_device *device);
 stc_status stc_cuda_synchronize(stc_device *device);
 
 // replay.c

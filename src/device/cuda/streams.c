@@ -144,6 +144,12 @@ static stc_status report_fault(stc_cuda_context *context) {
     return describe_fault(fault);
 }
 
+stc_status stc_cuda_wait_for_compute(stc_device *device) {
+    stc_cuda_context *context = stc_context_of(device);
+    STC_TRY(stc_cuda_resume(context));
+    return stc_cuda_wait(context, STC_STREAM_COMPUTE, STC_STREAM_COMPUTE + 1);
+}
+
 stc_status stc_cuda_synchronize(stc_device *device) {
     stc_cuda_context *context = stc_context_of(device);
     context->launched = 0;

@@ -65,6 +65,7 @@ void stc_executor_release(stc_executor *executor) {
     stc_replays_clear(&executor->replays, executor->device);
     stc_release_on_host(executor->device, &executor->scalars);
     stc_release_on_host(executor->device, &executor->update_scalars);
+    stc_release_on_host(executor->device, &executor->inspection);
     for (stc_space space = 0; space < STC_SPACE_COUNT; space++) {
         if (stc_space_is_host(space))
             stc_release_on_host(executor->device, &executor->spaces[space]);

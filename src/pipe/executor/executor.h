@@ -29,6 +29,7 @@ typedef struct stc_invocation {
     stc_batch batch;
     const stc_tensor *results;
     stc_hook hook;
+    const struct stc_anomaly_logs *anomalies; // NULL unless they are to be detected
 } stc_invocation;
 
 enum { STC_LONGEST_CHAIN = 3 };
@@ -76,6 +77,7 @@ typedef struct stc_executor {
     stc_heap heap;
     stc_block scalars;
     stc_block update_scalars;
+    stc_block inspection;  // for detect_anomaly, on an accelerator
     stc_time_range *times; // by span of a pass; NULL if there was no memory for them
     int time_count;
     stc_time_range *update_time; // of its only span. It may be queued behind a pass

@@ -1,5 +1,7 @@
 #include "pipe/executor/instruction.h"
 
+#include "pipe/executor/anomaly_log.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -84,6 +86,15 @@ static void note_collective(const void *context, const stc_step *step, bool endi
         stamp_collective(c, step, ending);
 }
 
+// The host looks at what each kernel has written, so none is replayed from a capture.
+static stc_status run_inspected(const stc_instruction_context *c, stc_frame *frame) {
+    frame->launching = STC_LAUNCH_AGAIN;
+    frame->after_step = stc_inspect_step;
+    STC_TRY(stc_executable_run(&c->micro_batch.compiled->executables[c->instruction->subject],
+                               c->instruction->phase, c->executor->device, frame));
+    return stc_inspect_output_copies(c);
+}
+
 static stc_status run_executable(const stc_instruction_context *c, bool capture_only) {
     stc_executor *executor = c->executor;
     const stc_instruction *instruction = c->instruction;
@@ -104,6 +115,8 @@ static stc_status run_executable(const stc_instruction_context *c, bool capture_
         .around_host_step = instruction->collectives ? note_collective : NULL,
         .context = c,
     };
+    if (instruction->opcode == STC_DO_RUN && c->invocation->anomalies)
+        return run_inspected(c, &frame);
     if (instruction->opcode == STC_DO_RUN)
         return stc_executable_run(&c->micro_batch.compiled->executables[instruction->subject],
                                   instruction->phase, executor->device, &frame);

@@ -46,6 +46,10 @@ Test(eval, weights_that_are_not_finite_are_a_failure_and_not_a_score) {
     put_bytes("run/model/model.safetensors", bytes, size);
     must_fail(stagecoach(EVAL "--json"), 1, "finite");
     must_fail(stagecoach("generate --model run/model --json"), 1, "finite");
+    must_fail(stagecoach(EVAL), 1, "(--detect-anomaly) names the op");
+    must_fail(stagecoach(EVAL "--detect-anomaly"), 1, "the first NaN came from parameter '");
+    must_fail(stagecoach("generate --model run/model --detect-anomaly"), 1,
+              "the first NaN came from parameter '");
 }
 
 Test(eval, a_model_whose_tokenizer_we_cannot_read_is_fed_bytes_only_on_request) {

@@ -78,7 +78,8 @@ stc_status sample_token(sampling how, const float *logits, int count, double cha
     *out_token = 0;
     for (int token = 0; token < count; token++) {
         if (!isfinite(logits[token]))
-            return stc_fail(STC_NOT_FINITE, "the logits are not finite; the weights have diverged");
+            return stc_fail(STC_NOT_FINITE, "the logits are not finite; the weights have diverged, "
+                                            "and --detect-anomaly names the op that gives a NaN");
         if (logits[token] > logits[*out_token])
             *out_token = token;
     }

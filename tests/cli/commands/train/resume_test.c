@@ -44,6 +44,12 @@ Test(resume, so_does_the_state_of_sgd_and_of_the_loss_scale) {
     resume_after_step_4("");
 }
 
+Test(resume, anomalies_may_be_detected_from_then_on_and_change_no_bit) {
+    stagecoach_json(WHOLE "--pp 2 --dropout 0.1");
+    cr_expect(
+        json_is_true(value_at(resume_after_step_4("--detect-anomaly"), "options.detect_anomaly")));
+}
+
 Test(resume, one_command_line_serves_the_first_start_and_every_later_one) {
     const char *line = TRAIN "--epochs 1.25 --tokenizer bytes --dropout 0.2 --save-every 4 "
                              "--balance 3,3 --trace t.json --trace-steps 1:2 --resume --out";
