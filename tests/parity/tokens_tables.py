@@ -1,4 +1,4 @@
-"""Writes the tables in src/io/tokenizer/unicode from what the tokenizers package does to characters.
+"""Writes the tables in src/io/tokenizer/unicode from what the tokenizers package does.
 
 Run it under Python 3.11, whose Unicode 14 is the base of the two lists of recent characters, when
 the package's version changes. tokens.py --every-character then checks the result.

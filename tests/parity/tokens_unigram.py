@@ -1,6 +1,5 @@
 """What SentencePiece's tokenizers need besides: graphemes, ties, and transformers' own classes."""
 
-import json
 import random
 import shutil
 from collections.abc import Callable, Iterator, Sequence

@@ -79,19 +79,19 @@ struct stc_tokenizer {
 
     STC_LIST(stc_filter) filters;
     STC_LIST(stc_pattern *) patterns;
+    int64_t growth;   // the most bytes that the filters' replacements make of one, or 0
     bool byte_level;  // the pre-tokenizers end by spelling each byte as a character
     bool hides_start; // after the filters so far, the first piece may not start where the text does
     bool has_replace; // whose match at the start leaves a space that is not at the start's offset
-    int64_t growth;   // the most bytes that their replacements make of one, or 0 if they have none
     bool ids_are_bytes;
+    bool truncates_left;
     stc_text_template single, pair;
     STC_LIST(int32_t) before, after; // the frame: the special tokens of `single`
-    bool truncates_left;
 
-    stc_decoding decoding;
     const char *continuation_prefix;
-    bool tidies_spaces; // within each token
     stc_metaspace metaspace;
+    stc_decoding decoding;
+    bool tidies_spaces;    // within each token
     bool cleans_up_spaces; // in the whole text, as the config asks of transformers
 
     const char *chat_template; // or NULL

@@ -69,7 +69,7 @@ static stc_status extend_paths(const unigram *self, stc_text_part word, int64_t 
 // Appends the best path's tokens, last first.
 static stc_status trace_back(const unigram *self, stc_text_part word, const path *paths,
                              stc_tokens *tokens) {
-    for (int64_t end = word.size, start = end; end > 0; end = start) {
+    for (int64_t end = word.size, start = 0; end > 0; end = start) {
         int32_t id = paths[end].id;
         start = end - paths[end].size;
         if (id == self->unknown) {
