@@ -5,6 +5,7 @@
 #include "base/heap.h"
 #include "device/meta.h"
 #include "model/compiled_model.h"
+#include "ops/elementwise/elementwise.h"
 #include "support/expect.h"
 #include "support/grid.h"
 #include "support/net.h"
@@ -388,6 +389,52 @@ Test(partition, exact_sharding_changes_only_the_rounding) {
             expect_close(&exact.weights[i], &usual.weights[i], 1e-12, "weights");
         stc_model_destroy(model);
     }
+}
+
+// ---- What a rank computes ----
+
+static void elementwise_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
+    (void)data;
+    stc_value x = stc_add(g, tuple->values[0], stc_fetch(g, "first")),
+              own = stc_slice(g, x, -1, 0, 1);
+    stc_value y = stc_maximum(g, stc_scalar_like(g, x, 0), stc_multiply(g, own, x));
+    y = stc_where(g, stc_less(g, x, own), stc_exp(g, y), x);
+    stc_add_loss(g, "sum", stc_sum(g, y), STC_PER_ROW, NULL);
+    tuple->count = 0;
+}
+
+// Counts the forward's elementwise ops that a rank runs on all tokens, of the five that there are.
+static int count_whole_ops(int64_t rows) {
+    stc_model *model = NULL;
+    EXPECT_OK(stc_model_create(&model));
+    stc_parameter table = stc_model_add_parameter(model, STC_TYPE(STC_F32, CLASSES, CHANNELS),
+                                                  (stc_parameter_options){0}, "table");
+    stc_model_add_layer(model, embedding_forward, &table, sizeof table, "embedding");
+    stc_model_add_layer(model, elementwise_forward, NULL, 0, "elementwise");
+    stc_batch_tensor ids = {.name = "ids", .type = STC_TYPE(STC_I32, ROWS, TOKENS)};
+    stc_compiled_model *compiled = NULL;
+    EXPECT_OK(stc_model_compile(
+        &(stc_compiled_model_options){.model = model,
+                                      .backend = &stc_meta_backend,
+                                      .partitioning = {.cp = 2, .tp = 2, .slices = 1}},
+        &(stc_compiled_model_key){.mode = STC_TRAIN, .batch = {&ids, 1}, .rows = rows}, &compiled));
+    const stc_graph *g = compiled->graphs[1];
+    int all = 0, whole = 0;
+    for (const stc_node *node = g->nodes.items; node < g->nodes.items + g->nodes.count; node++) {
+        if (node->backward || (node->op != &stc_op_elementwise && node->op != &stc_op_comparison))
+            continue;
+        all++;
+        whole += stc_type_rows(stc_value_type(g, node->outputs[0])) == rows * TOKENS;
+    }
+    cr_assert_eq(all, 5);
+    stc_compiled_model_destroy(compiled);
+    stc_model_destroy(model);
+    return whole;
+}
+
+Test(partition, elementwise_ops_take_a_ranks_own_tokens_unless_they_could_spoil_its_padding) {
+    cr_assert_eq(count_whole_ops(4), 0);
+    cr_assert_eq(count_whole_ops(1), 2);
 }
 
 // ---- Rows that are added for tensor cores ----

@@ -10,6 +10,10 @@
     CASE(multiply, stc_multiply(g, X(r, s), X(r, s)))                                              \
     CASE(multiply_repeated, stc_multiply(g, X(r, s), PARAMETER(r, s.channels)))                    \
     CASE(multiply_by_scalar, stc_multiply(g, X(r, s), scalar(r)))                                  \
+    CASE(multiply_across,                                                                          \
+         stc_multiply(g, VARIABLE(r, s.rows, s.length, 1), PARAMETER(r, s.rows, 1, s.channels)))   \
+    CASE(maximum, stc_maximum(g, PARAMETER(r, s.length, 1), X(r, s)))                              \
+    CASE(log_sigmoid, stc_log_sigmoid(g, X(r, s)))                                                 \
     CASE(scale, stc_scale(g, X(r, s), -0.3))                                                       \
     CASE(sum, stc_sum(g, X(r, s)))                                                                 \
     CASE(relu, stc_relu(g, X(r, s)))                                                               \

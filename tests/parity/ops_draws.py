@@ -1,7 +1,7 @@
 """Seeded random arguments for ops."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import torch
@@ -60,6 +60,10 @@ class Draw:
         """Multiples of a half from -2 to 2, which meet each other and the kinks of functions."""
         return (torch.randint(-4, 5, shape, generator=self.generator) / 2).to(self.dtype)
 
+    def edges(self, shape: Shape) -> Tensor:
+        edges = torch.tensor([0, -0.0, 1, -1, 2, -0.5, torch.inf, -torch.inf, torch.nan])
+        return edges[torch.randint(len(edges), shape, generator=self.generator)].to(self.dtype)
+
     def indices(self, shape: Shape, limit: int) -> Tensor:
         dtype = self.choice(torch.int32, torch.int64)
         return torch.randint(limit, shape, generator=self.generator).to(dtype)
@@ -100,6 +104,15 @@ def two_numbers(d: Draw) -> Arguments:
     return d.numbers(*shapes_that_broadcast(d, 2))
 
 
+def or_edges(usual: Callable[[Draw], Arguments], count: int = 1) -> Callable[[Draw], Arguments]:
+    """Now and then, so many tensors of zeros, infinities and NaN take the usual ones' place."""
+
+    def draw(d: Draw) -> Arguments:
+        return usual(d) if d.choice(True, True, False) else [d.edges([130]) for _ in range(count)]
+
+    return draw
+
+
 def along_axis(d: Draw) -> tuple[Tensor, int]:
     """Some are half masked, and some have a few entries that are no numbers."""
     shape = d.shape(1)
@@ -113,6 +126,43 @@ def reduction(d: Draw) -> Arguments:
 
 
 # ---- Those of one op each
+
+
+def quotient(d: Draw) -> Arguments:
+    a, b = shapes_that_broadcast(d, 2)
+    return d.normal(a), d.nonzero(b)
+
+
+def two_of_one_shape(d: Draw) -> Arguments:
+    shape = d.shape(may_be_empty=True)
+    return d.normal(shape, 2), d.normal(shape)
+
+
+def where(d: Draw) -> Arguments:
+    mask, a, b = shapes_that_broadcast(d, 3)
+    return d.mask(mask), *d.choice(d.numbers(a, b), [d.edges(a), d.edges(b)])
+
+
+def broadcast(d: Draw) -> Arguments:
+    shape = d.shape(0, 6, may_be_empty=True)
+    return d.numbers(d.part_of(shape), shape)
+
+
+def cast(d: Draw) -> Arguments:
+    x = d.choice(d.mask(d.shape()), *d.numbers(d.shape(may_be_empty=True)))
+    integers = [] if x.is_floating_point() else [torch.uint8, torch.int32, torch.int64]
+    return x, d.choice(torch.float32, torch.float64, d.dtype, *integers)
+
+
+def clamp(d: Draw) -> Arguments:
+    bounds = d.choice((-1, 1), (0, torch.inf), (-torch.inf, 2), (1, 1), (1, -1))
+    return *or_edges(number)(d), *bounds
+
+
+def power(d: Draw) -> Arguments:
+    exponent = d.choice(0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 0.25, 1.5, -1.75)
+    x = or_edges(lambda d: [d.nonzero(d.shape(may_be_empty=True))])(d)
+    return *x, exponent
 
 
 def top_k(d: Draw) -> Arguments:

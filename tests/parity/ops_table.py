@@ -25,6 +25,11 @@ class Op:
     dtype: torch.dtype | None = None  # of a real result, if that is not its operands'
 
 
+def clamp(x: Tensor, low: float, high: float) -> Tensor:
+    """A bound that is a float would make PyTorch's integers floats."""
+    return x.clamp(None if low == -torch.inf else low, None if high == torch.inf else high)
+
+
 def top_k(x: Tensor, k: int, axis: int) -> tuple[Tensor, ...]:
     """torch.topk promises no order among equals."""
     return tuple(each.narrow(axis, 0, k) for each in x.sort(dim=axis, descending=True, stable=True))
@@ -44,6 +49,48 @@ def scatter_add(x: Tensor, axis: int, indices: Tensor, source: Tensor) -> Tensor
 
 # By the function's name without `stc_`.
 OPS = {
+    # graph.h and elementwise.h
+    "add": Op(torch.add, draws.two_numbers, exact=True),
+    "subtract": Op(torch.subtract, draws.two_numbers, exact=True),
+    "multiply": Op(torch.multiply, draws.two_numbers, exact=True),
+    "divide": Op(torch.divide, draws.or_edges(draws.quotient, 2), exact=True),
+    "maximum": Op(torch.maximum, draws.or_edges(draws.two_numbers, 2), exact=True),
+    "minimum": Op(torch.minimum, draws.or_edges(draws.two_numbers, 2), exact=True),
+    "less": Op(torch.less, draws.or_edges(draws.two_numbers, 2)),
+    "less_equal": Op(torch.less_equal, draws.or_edges(draws.two_numbers, 2)),
+    "greater": Op(torch.greater, draws.or_edges(draws.two_numbers, 2)),
+    "greater_equal": Op(torch.greater_equal, draws.or_edges(draws.two_numbers, 2)),
+    "equal": Op(torch.eq, draws.or_edges(draws.two_numbers, 2)),
+    "not_equal": Op(torch.ne, draws.or_edges(draws.two_numbers, 2)),
+    "where": Op(lambda mask, a, b: torch.where(mask.bool(), a, b), draws.where, exact=True),
+    "broadcast_to": Op(lambda x, like: x.expand(like.shape), draws.broadcast, exact=True),
+    "scalar_like": Op(
+        lambda x, number: torch.tensor(number, dtype=x.dtype),
+        lambda d: [*draws.number(d), d.choice(0, -100, 3)],
+        exact=True,
+    ),
+    "cast": Op(
+        lambda x, dtype: x.double() if dtype.is_floating_point else x.to(dtype),
+        draws.cast,
+        exact=True,
+    ),
+    "negate": Op(torch.negative, draws.or_edges(draws.number), exact=True),
+    "abs": Op(torch.abs, draws.or_edges(draws.number), exact=True),
+    "sign": Op(torch.sign, draws.or_edges(draws.number), exact=True),
+    "clamp": Op(clamp, draws.clamp, exact=True),
+    "scale": Op(torch.multiply, lambda d: [*draws.real(d), d.choice(0, -0.3, 7)]),
+    "power": Op(torch.pow, draws.power),
+    "exp": Op(torch.exp, draws.or_edges(draws.real)),
+    "log": Op(torch.log, draws.or_edges(draws.positive)),
+    "sqrt": Op(torch.sqrt, draws.or_edges(draws.positive), exact=True),
+    "log_sigmoid": Op(functional.logsigmoid, draws.or_edges(draws.real)),
+    "relu": Op(torch.relu, draws.real, exact=True),
+    "gelu": Op(functional.gelu, draws.real),
+    "gelu_tanh": Op(lambda x: functional.gelu(x, approximate="tanh"), draws.real),
+    "silu": Op(functional.silu, draws.real),
+    "sigmoid": Op(torch.sigmoid, draws.real),
+    "tanh": Op(torch.tanh, draws.real),
+    "swiglu": Op(lambda gate, up: functional.silu(gate) * up, draws.two_of_one_shape),
     # reduction.h
     "softmax": Op(torch.softmax, draws.along_axis),
     "log_softmax": Op(torch.log_softmax, draws.along_axis),

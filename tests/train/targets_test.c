@@ -7,7 +7,7 @@
 static const float given[2][2] = {{-301.3F, 1000.2F}, {0.1F, 7}};
 static const stc_batch_tensor y = {"y", {STC_F32, 2, {2, 2}}, given, 0};
 
-typedef enum route { DIRECT, RESHAPED, STASHED, PREPARED, RAW, CAST, ROUTES } route;
+typedef enum route { DIRECT, RESHAPED, STASHED, PREPARED, CHOSEN, RAW, CAST, ROUTES } route;
 
 static void stash_y(net_context *c, stc_tuple *tuple) {
     (void)tuple;
@@ -28,6 +28,14 @@ static stc_value targets_by(net_context *c, route how) {
     case PREPARED:
         return stc_concatenate(g, stc_slice(g, net_fetch(c, 1), 1, 0, 1),
                                stc_slice(g, read, 1, 1, 1), 1);
+    case CHOSEN: { // the bound is the largest target, which 16 bits do not hold
+        stc_value zero = stc_broadcast_to(g, stc_scalar_like(g, read, 0), type);
+        stc_value opposite = stc_subtract(g, zero, net_fetch(c, 1));
+        return stc_where(
+            g, stc_less(g, read, zero), stc_negate(g, opposite),
+            stc_clamp(g, stc_broadcast_to(g, stc_reshape(g, read, STC_TYPE(type.dtype, 2)), type),
+                      0, 1000.2));
+    }
     case RAW:
         return stc_raw_batch_input(g, "y");
     case CAST:

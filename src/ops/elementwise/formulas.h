@@ -6,6 +6,8 @@
 // uses the words that scalar.h and the CPU's generic/formula.h define:
 //
 //     NUMBER(p)  IF(condition, then, otherwise)  IS_NAN  ABS  SQRT  EXP  LOG  LOG1P  POW(x, p)
+//
+// LOG1P takes a finite number above -1, or NaN.
 #ifndef STC_OPS_ELEMENTWISE_FORMULAS_H
 #define STC_OPS_ELEMENTWISE_FORMULAS_H
 
@@ -16,7 +18,8 @@ enum {
 };
 
 // FORMULA(name, traits, y, da, db). With STC_NO_FORMULA there is no such gradient, or it reads
-// fewer operands than the op does, and gradient_of in elementwise.c makes it of other ops.
+// fewer operands than the op does, and gradient_of in elementwise.c makes it of other ops. The
+// comparisons come last.
 // clang-format off
 #define STC_FORMULAS(FORMULA)                                                                      \
     FORMULA(COPY, STC_TAME, a, STC_NO_FORMULA, STC_NO_FORMULA)                                     \
