@@ -40,7 +40,7 @@ stc_value stc_maximum(stc_graph *graph, stc_value a, stc_value b);
 stc_value stc_minimum(stc_graph *graph, stc_value a, stc_value b);
 
 // The smaller of `high` and the larger of x and `low`. A bound may be infinite, and is never
-// rounded to 16 bits. The gradient passes from `low` to `high`, both included.
+// rounded to 16 bits. The gradient passes between the bounds, and is 0 at them.
 stc_value stc_clamp(stc_graph *graph, stc_value x, double low, double high);
 
 // Each gives u8: 1 where it holds, and 0 elsewhere. Of NaN, only stc_not_equal holds. For results

@@ -267,7 +267,8 @@ stc_status stc_runner_read(const stc_runner *runner, stc_value value, stc_tensor
     STC_REQUIRE(stc_graph_has(graph, value), "the value belongs to another graph");
     const stc_value_info *info = stc_info(graph, value);
     void *data = *memory_of(runner, runner->is_eager ? info->storage : value);
-    STC_REQUIRE(data, "the value is not in memory; bind it, or list it in the runner's outputs");
+    STC_REQUIRE(data || !stc_type_bytes(info->type),
+                "the value is not in memory; bind it, or list it in the runner's outputs");
     STC_REQUIRE(info->node < 0 || runner->phases_run > graph->nodes.items[info->node].backward,
                 "the value has not been computed yet");
     *out_tensor = (stc_tensor){info->type, data};

@@ -69,11 +69,11 @@ Test(selective, an_mlp_keeps_its_matmuls_and_runs_its_activation_again) {
 
 Test(selective, elementwise_ops_run_again_from_operands_that_they_broadcast) {
     block b = begin();
-    stc_value outer =
-        stc_subtract(b.g, project(&b, b.x, 1), input(b.g, STC_INPUT_CONSTANT, 1, WIDE));
-    stc_value h = stc_where(b.g, stc_less(b.g, outer, b.x), stc_exp(b.g, outer), b.x);
-    cr_assert_str_eq(run_again(&b, project(&b, h, 4L * WIDE)),
-                     "elementwise comparison elementwise elementwise");
+    stc_value column = input(b.g, STC_INPUT_CONSTANT, ROWS, 1);
+    stc_value row = input(b.g, STC_INPUT_CONSTANT, 1, WIDE);
+    stc_value h = stc_where(b.g, stc_less(b.g, column, row), column, row);
+    cr_assert_str_eq(run_again(&b, stc_add(b.g, b.x, project(&b, h, WIDE))),
+                     "comparison elementwise");
 }
 
 Test(selective, it_sees_through_views) {

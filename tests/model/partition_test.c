@@ -407,8 +407,9 @@ static void elementwise_forward(stc_graph *g, const void *data, stc_tuple *tuple
 static int count_whole_ops(int64_t rows) {
     stc_model *model = NULL;
     EXPECT_OK(stc_model_create(&model));
-    stc_parameter table = stc_model_add_parameter(model, STC_TYPE(STC_F32, CLASSES, CHANNELS),
-                                                  (stc_parameter_options){0}, "table");
+    stc_parameter_options options = {.placement = {.mesh_axis = STC_AXIS_TP, .padded = true}};
+    stc_parameter table =
+        stc_model_add_parameter(model, STC_TYPE(STC_F32, CLASSES, CHANNELS), options, "table");
     stc_model_add_layer(model, embedding_forward, &table, sizeof table, "embedding");
     stc_model_add_layer(model, elementwise_forward, NULL, 0, "elementwise");
     stc_batch_tensor ids = {.name = "ids", .type = STC_TYPE(STC_I32, ROWS, TOKENS)};

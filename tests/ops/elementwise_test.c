@@ -228,8 +228,8 @@ Test(elementwise, edges_are_as_in_pytorch) {
     EDGE(stc_log_sigmoid(g, a), -1e30, -1e30, 1)
     EDGE(stc_log_sigmoid(g, a), 80, -exp(-80), exp(-80))
     EDGE(stc_log_sigmoid(g, a), INFINITY, 0, 0)
-    EDGE(stc_clamp(g, a, 1, 2), 1, 1, 1)
-    EDGE(stc_clamp(g, a, 0, 0.1), 0.1, 0.1, 1)
+    EDGE(stc_clamp(g, a, 1, 2), 1, 1, 0)
+    EDGE(stc_clamp(g, a, 0, 0.1), 0.1, 0.1, 0)
     EDGE(stc_clamp(g, a, 2, 1), 0, 1, 0)
     EDGE(stc_clamp(g, a, 1, 2), NAN, NAN, 0)
     EDGE(stc_maximum(g, a, NUMBER(3)), 3, 3, 0.5)
@@ -280,6 +280,14 @@ Test(elementwise, integers_compare_select_and_convert_exactly) {
 }
 
 // ---- Memory and rounding ----
+
+Test(elementwise, an_empty_input_needs_no_memory_to_be_read_as_a_result) {
+    rig *r = rig_create(STC_F32, 1);
+    stc_type type = STC_TYPE(STC_F32, 0, 3);
+    stc_value x = rig_input(r, STC_INPUT_CONSTANT, (stc_tensor){type, NULL});
+    GIVES(stc_broadcast_to(r->graph, x, type), STC_F32, 0);
+    rig_destroy(r);
+}
 
 Test(elementwise, a_chain_runs_in_place) {
     rig *r = rig_create(STC_F32, 1);

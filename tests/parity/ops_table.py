@@ -27,6 +27,8 @@ class Op:
 
 def clamp(x: Tensor, low: float, high: float) -> Tensor:
     """A bound that is a float would make PyTorch's integers floats."""
+    if x.is_floating_point():
+        return x.clamp(low, high)
     return x.clamp(None if low == -torch.inf else low, None if high == torch.inf else high)
 
 

@@ -38,7 +38,7 @@ enum {
     FORMULA(LOG_SIGMOID, STC_STAYS_FINITE, IF(a < 0, a, NUMBER(0)) - LOG1P(EXP(-ABS(a))),          \
             dy * IF(a < 0, NUMBER(1), EXP(-ABS(a))) / (1 + EXP(-ABS(a))), STC_NO_FORMULA)          \
     FORMULA(CLAMP, STC_TAME, IF(IF(a < p, NUMBER(p), a) > q, NUMBER(q), IF(a < p, NUMBER(p), a)),  \
-            IF((a >= p) & (a <= q), dy, NUMBER(0)), STC_NO_FORMULA)                                \
+            IF((a > p) & (a < q), dy, NUMBER(0)), STC_NO_FORMULA)                                  \
     FORMULA(MAXIMUM, STC_TAME, IF((a > b) | IS_NAN(a), a, b),                                      \
             STC_SHARE_UNLESS(a < b), STC_SHARE_UNLESS(a > b))                                      \
     FORMULA(MINIMUM, STC_TAME, IF((a < b) | IS_NAN(a), a, b),                                      \

@@ -1,6 +1,7 @@
 // Bindings of the ops that work element by element, or down columns.
 #include "device/cuda/bind/bind.h"
 
+#include "device/cuda/kernels/formula.h"
 #include "graph/keys.h"
 #include "graph/sum.h"
 #include "ops/elementwise/elementwise.h"

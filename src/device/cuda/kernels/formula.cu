@@ -1,6 +1,7 @@
 // Computes any formula of ops/elementwise/formulas.h, on operands that broadcast. The formula and
 // the dtypes are branches that all threads take alike, so one kernel serves them all.
 #include "device/cuda/kernels/common/vector.cuh"
+#include "device/cuda/kernels/formula.h"
 #include "ops/elementwise/scalar.h"
 
 namespace stc {

@@ -8,8 +8,6 @@
 
 #include "base/host_device.h"
 #include "device/cuda/queue.h"
-#include "ops/elementwise/formulas.h"
-#include "ops/elementwise/strides.h"
 #include "ops/image/window.h"
 #include "ops/loss/pointwise_loss.h"
 #include "ops/ops.h"
@@ -42,18 +40,6 @@ void stc_cuda_combine(const stc_cuda_queue *queue, stc_cuda_operator op, int64_t
 
 // From any dtype to any real one, or between integers.
 void stc_cuda_cast(const stc_cuda_queue *queue, int64_t count, stc_cuda_array x, stc_cuda_array y);
-
-// ---- formula.cu ----
-
-// An absent operand has no data. y may be an operand of its own type.
-typedef struct stc_cuda_formula {
-    stc_formula formula;
-    stc_strides strides;
-    stc_cuda_array operands[STC_FORMULA_OPERANDS], y;
-    bool in_f32; // as stc_computes_in_f32 says; otherwise it takes any dtype, and computes in f64
-} stc_cuda_formula;
-
-void stc_cuda_compute(const stc_cuda_queue *queue, const stc_cuda_formula *call);
 
 // ---- decode.cu ----
 
