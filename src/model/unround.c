@@ -38,13 +38,12 @@ static stc_value unround(stc_scope *layer, const stc_scope *reader, stc_value va
 
 // `node` is a copy, as recording an op may move the list.
 static stc_value repeat(stc_scope *layer, const stc_scope *maker, stc_node node) {
-    stc_value inputs[STC_MAX_OPERANDS];
+    stc_value inputs[STC_MAX_OPERANDS] = {node.inputs[0]};
     bool from_batch = false;
     int first = node.op == &stc_op_elementwise &&
                 ((const stc_formula *)node.attributes)->name == STC_FORMULA_WHERE;
     if (first && maker != layer) // only that layer has the condition
         return STC_ABSENT;
-    inputs[0] = node.inputs[0];
     for (int i = first; i < node.input_count; i++) {
         inputs[i] = unround(layer, maker, node.inputs[i]);
         from_batch |= inputs[i].id != 0;

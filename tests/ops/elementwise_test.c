@@ -79,7 +79,7 @@ static stc_value record_drawn(rig *r, const op *o, uint64_t seed, int last) {
     stc_type whole = {r->dtype, draw(seed, &turn, STC_MAX_AXES + 1), {0}};
     for (int axis = 0; axis < whole.axes; axis++)
         whole.shape[axis] = (seed % 16 != 15) + draw(seed, &turn, axis + 1 < whole.axes ? 3 : last);
-    stc_value x[3] = {0};
+    stc_value x[3] = {STC_ABSENT, STC_ABSENT, STC_ABSENT};
     for (int k = 0; k < o->operands; k++) {
         int missing = draw(seed, &turn, 3) ? 0 : draw(seed, &turn, whole.axes + 1);
         stc_type type = {r->dtype, whole.axes - missing, {0}};
@@ -178,9 +178,9 @@ Test(elementwise, vector_kernels_agree_with_the_reference_and_threads_change_no_
 
 // ---- At the edges ----
 
-static stc_value given(rig *r, stc_type type, const double *numbers) {
-    stc_tensor data = lasting_tensor(type);
-    for (int64_t i = 0; i < stc_type_elements(type); i++)
+static stc_value given(rig *r, stc_dtype dtype, int count, const double *numbers) {
+    stc_tensor data = lasting_tensor(STC_TYPE(dtype, count));
+    for (int i = 0; i < count; i++)
         stc_tensor_set(&data, i, numbers[i]);
     return rig_input(r, STC_INPUT_VARIABLE, data);
 }
@@ -197,7 +197,7 @@ static void expect_number(const stc_tensor *tensor, int64_t i, double expected, 
     for (int eager = 0; eager < 2; eager++) {                                                      \
         rig *r = rig_create(STC_F32, 1);                                                           \
         stc_graph *g = r->graph;                                                                   \
-        stc_value a = given(r, STC_TYPE(STC_F32, 1), (double[]){at}), y = (expression);            \
+        stc_value a = given(r, STC_F32, 1, (double[]){at}), y = (expression);                      \
         expect_edge(r, y, eager, value, slope, __LINE__);                                          \
     }
 #define NUMBER(number) stc_scalar_like(g, a, number)
@@ -240,27 +240,31 @@ Test(elementwise, edges_are_as_in_pytorch) {
     EDGE(stc_where(g, stc_equal(g, a, a), a, NUMBER(7)), NAN, 7, 0)
 }
 
-static void expect_numbers(rig *r, stc_value y, stc_dtype dtype, const double *expected, int line) {
+static void expect_numbers(rig *r, stc_value y, stc_dtype dtype, const double *expected, int count,
+                           int line) {
     cr_assert_eq(stc_value_type(r->graph, y).dtype, dtype, "line %d", line);
     stc_runner *runner = rig_runner(r, y, (stc_runner_options){0});
     stc_tensor result;
     EXPECT_OK(stc_runner_forward(runner));
     EXPECT_OK(stc_runner_read(runner, y, &result));
-    for (int64_t i = 0; i < stc_type_elements(result.type); i++)
+    cr_assert_eq(stc_type_elements(result.type), count, "line %d", line);
+    for (int i = 0; i < count; i++)
         if (stc_tensor_get(&result, i) != expected[i])
             cr_assert_fail("line %d gives %g, not %g", line, stc_tensor_get(&result, i),
                            expected[i]);
     stc_runner_destroy(runner);
 }
 
-#define GIVES(y, dtype, ...) expect_numbers(r, y, dtype, (double[]){__VA_ARGS__}, __LINE__)
+#define GIVES(y, dtype, ...)                                                                       \
+    expect_numbers(r, y, dtype, (double[]){__VA_ARGS__}, STC_COUNT(((double[]){__VA_ARGS__})),     \
+                   __LINE__)
 
 Test(elementwise, integers_compare_select_and_convert_exactly) {
     const double large = (1 << 24) + 1; // which f32 does not hold
     for (stc_dtype dtype = STC_I32; dtype <= STC_I64; dtype++) {
         rig *r = rig_create(STC_F32, 1);
         stc_graph *g = r->graph;
-        stc_value a = given(r, STC_TYPE(dtype, 3), (double[]){STC_IGNORE, large - 1, large});
+        stc_value a = given(r, dtype, 3, (double[]){STC_IGNORE, large - 1, large});
         stc_value scored = stc_not_equal(g, a, NUMBER(STC_IGNORE));
         GIVES(stc_less(g, a, NUMBER(large)), STC_U8, 1, 1, 0);
         GIVES(stc_less_equal(g, a, NUMBER(large - 1)), STC_U8, 1, 1, 0);
@@ -285,7 +289,7 @@ Test(elementwise, an_empty_input_needs_no_memory_to_be_read_as_a_result) {
     rig *r = rig_create(STC_F32, 1);
     stc_type type = STC_TYPE(STC_F32, 0, 3);
     stc_value x = rig_input(r, STC_INPUT_CONSTANT, (stc_tensor){type, NULL});
-    GIVES(stc_broadcast_to(r->graph, x, type), STC_F32, 0);
+    expect_numbers(r, stc_broadcast_to(r->graph, x, type), STC_F32, NULL, 0, __LINE__);
     rig_destroy(r);
 }
 

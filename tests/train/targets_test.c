@@ -109,9 +109,10 @@ Test(targets, so_does_cross_entropy_read_probabilities_or_the_softmax_of_a_teach
         stc_tensor_set(logits, 0, 0);
         stc_tensor_set(logits, 1, 1);
         net_add_layer(n, classify_softly, teacher);
-        stc_trainer *trainer = net_trainer(
-            n, (stc_batch){&y, 1},
-            (stc_trainer_options){.ranks = 1, .micro_batch_rows = 1, .precision = {STC_BF16}});
+        stc_trainer *trainer =
+            net_trainer(n, (stc_batch){&y, 1},
+                        (stc_trainer_options){
+                            .ranks = 1, .micro_batch_rows = 1, .precision.parameters = STC_BF16});
         double expected = 0;
         for (int row = 0; row < 2; row++) {
             double first = given[row][0], second = given[row][1];

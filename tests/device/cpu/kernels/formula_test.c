@@ -111,7 +111,7 @@ static int64_t floats_of(stc_type type) {
 }
 
 static int number_at(int operand, int64_t i) {
-    return (int)((uint64_t)(i + 99 * operand) * 0x9e3779b97f4a7c15U >> 62);
+    return (int)((uint64_t)(i + 99L * operand) * 0x9e3779b97f4a7c15U >> 62);
 }
 
 static int64_t source_of(stc_type from, stc_type to, int64_t i) {

@@ -46,7 +46,7 @@ static void broadcast(suite *s, stc_type a, stc_type b, stc_type c) {
 void try_formulas(suite *s, stc_dtype dtype) {
     stc_type type = STC_TYPE(dtype, s->large ? 50000 : 37);
     try_all(s, numbers(s, type), numbers(s, type), numbers(s, type));
-    type = STC_TYPE(dtype, 9 * 7);
+    type = STC_TYPE(dtype, 9L * 7);
     if (stc_dtype_is_real(dtype))
         try_all(s, CYCLE(s, type, 0, -0.0, 1, -1, 80, -100, INFINITY, -INFINITY, NAN),
                 CYCLE(s, type, 0, 1, -1, 3, INFINITY, -INFINITY, NAN), CYCLE(s, type, 1, -0.5));
