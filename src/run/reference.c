@@ -48,7 +48,7 @@ static stc_status give_to_dataset(const stc_reference *reference) {
 
 static stc_status start(stc_reference *reference, stc_dataset *dataset) {
     *reference =
-        (stc_reference){dataset, .header = {"scores1", stc_dataset_describe(dataset).rows}};
+        (stc_reference){dataset, .header = {"scores1", .rows = stc_dataset_describe(dataset).rows}};
     reference->scores = stc_allocate(reference->header.rows, sizeof(float));
     if (!reference->scores)
         return stc_out_of_memory();

@@ -42,9 +42,9 @@ static void encode(stc_record *record, const void *context) {
 
 static const stc_record_format format = {
     .keys = {{"chosen", "rejected"}},
-    .tensors = {{STC_INPUT_IDS, STC_I32, STC_LENGTHS},
+    .tensors = {{STC_INPUT_IDS, STC_I32, .lengths = STC_LENGTHS},
                 {STC_TARGETS, STC_I32, STC_LENGTHS, STC_IGNORE, .is_target = true},
-                {SIDES, STC_I32, STC_LENGTHS},
+                {SIDES, STC_I32, .lengths = STC_LENGTHS},
                 {PAIRS, STC_I32, .padding = STC_IGNORE, .is_target = true},
                 {STC_REFERENCE_SCORES, STC_F32, .is_computed = true}},
     .documents = BOTH,

@@ -65,7 +65,8 @@ def chat_pairs(chance: random.Random) -> list[Record]:
     return [
         {
             "prompt": [turn("system", 2)] * (index % 3 == 0) + [turn("user", 3)],
-            "chosen": [turn("assistant", 9)] + [turn("user", 3), turn("assistant", 9)] * (index % 2),
+            "chosen": [turn("assistant", 9)]
+            + [turn("user", 3), turn("assistant", 9)] * (index % 2),
             "rejected": [turn("assistant", 9)],
         }
         for index in range(2 * BATCH_ROWS)

@@ -36,23 +36,34 @@ int64_t references_bytes(const engine *e) {
 
 // ---- Scoring ----
 
+// A training batch runs on into the next epoch, and one that is evaluated does not.
+static int64_t batch_rows_of(const stc_dataset *data, const settings *s, bool held_out) {
+    int64_t rows = stc_dataset_describe(data).rows;
+    return (held_out || s->only_scores) && rows < s->batch_size ? rows : s->batch_size;
+}
+
+static stc_batch example_of(stc_dataset *data, const settings *s, bool held_out) {
+    return stc_dataset_example(data, batch_rows_of(data, s, held_out));
+}
+
 stc_status references_prepare(const engine *e, const settings *s, stc_dataset *held_out) {
     batch_shapes storage;
     if (!references_are_needed(e))
         return STC_OK;
     STC_TRY(stc_reference_prepare(e->trainer, shapes_example(e, s, s->batch_size, &storage)));
-    return held_out
-               ? stc_reference_prepare(e->trainer, stc_dataset_example(held_out, s->batch_size))
-               : STC_OK;
+    return held_out ? stc_reference_prepare(e->trainer, example_of(held_out, s, true)) : STC_OK;
 }
 
 static stc_scoring scoring_of(const references *r, int set, const settings *s) {
-    return (stc_scoring){.batch_rows = s->batch_size, .batches = set ? 0 : r->batches};
+    return (stc_scoring){.batch_rows = batch_rows_of(r->datasets[set], s, set > 0),
+                         .batches = set ? 0 : r->batches};
 }
 
 static int64_t count_missing(const references *r, int set, const settings *s) {
+    if (!r->scores[set])
+        return 0;
     stc_scoring scoring = scoring_of(r, set, s);
-    return r->scores[set] ? stc_reference_missing(r->scores[set], &scoring) : 0;
+    return stc_reference_missing(r->scores[set], &scoring);
 }
 
 bool references_are_missing(const references *r, const settings *s) {
@@ -83,7 +94,7 @@ stc_status references_start_and_score(const references *r, engine *e, settings *
                                       stc_mode purpose) {
     data_adopt(e, s, r->datasets[0]);
     data_adopt_held_out(e, r->datasets[1]);
-    STC_TRY(engine_start(e, s, purpose, stc_dataset_example(r->datasets[0], s->batch_size)));
+    STC_TRY(engine_start(e, s, purpose, example_of(r->datasets[0], s, false)));
     return references_score(r, e, s);
 }
 

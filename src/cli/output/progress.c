@@ -77,6 +77,14 @@ stc_short_text progress_format_metrics(const char *prefix, const stc_metrics *me
     return words;
 }
 
+stc_short_text progress_format_rate(double per_second) {
+    if (per_second >= 10)
+        return stc_format_count((int64_t)per_second);
+    stc_short_text words;
+    snprintf(words.text, sizeof words.text, "%.2f", per_second);
+    return words;
+}
+
 // Gives whether that is to be shown.
 static bool count_one(progress *p) {
     p->done++;
@@ -116,7 +124,7 @@ void progress_advance(progress *p, double loss, const stc_metrics *metrics, int6
         snprintf(utilization, sizeof utilization, "MFU %.3g%%  ", 100 * p->ideal_seconds / elapsed);
     snprintf(figures, sizeof figures, "loss %.4f%s  %6.32s %.16ss/s  %s", loss,
              progress_format_metrics("", metrics).text,
-             stc_format_count((int64_t)((double)p->tokens / elapsed)).text, p->token, utilization);
+             progress_format_rate((double)p->tokens / elapsed).text, p->token, utilization);
     show(p, figures);
 }
 

@@ -29,6 +29,9 @@ void progress_advance(progress *p, double loss, const stc_metrics *metrics, int6
 // The same for work that has no figures but its time.
 void progress_count(progress *p);
 
+// As "12,345", or as "0.42" where a whole number would say little.
+stc_short_text progress_format_rate(double per_second);
+
 // As "  val_accuracy 0.7500" for each, as far as they fit.
 stc_short_text progress_format_metrics(const char *prefix, const stc_metrics *metrics);
 

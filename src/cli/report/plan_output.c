@@ -5,6 +5,7 @@
 #include "cli/options/device.h"
 #include "cli/options/layout.h"
 #include "cli/output/escape.h"
+#include "cli/output/progress.h"
 #include "cli/output/results.h"
 #include "cli/report/summary.h"
 
@@ -209,7 +210,7 @@ void plan_output_print(const engine *e, const settings *s, const stc_dataset *da
         printf("kernels %s\n", summary_format_kernels(e).text);
     print_layout(e, s, layout);
     printf("step    %.3g s, %s %ss/s, bubble %.1f%%; simulated from %s\n", layout.step_seconds,
-           stc_format_count((int64_t)(count_tokens(e, s, data).targets / layout.step_seconds)).text,
+           progress_format_rate(count_tokens(e, s, data).targets / layout.step_seconds).text,
            task_unit(model->task), 100 * layout.bubble, basis(s));
     print_cut(s, layout);
     printf("disk    %s\n", stc_format_bytes(disk_bytes(e, s)).text);

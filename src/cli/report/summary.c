@@ -8,6 +8,7 @@
 #include "cli/output/console.h"
 #include "cli/output/escape.h"
 #include "cli/output/paths.h"
+#include "cli/output/progress.h"
 #include "cli/output/results.h"
 #include "cli/output/string_buffer.h"
 
@@ -156,7 +157,7 @@ void summary_print(const settings *s, const stc_run *run, const char *unit,
     const char *folder = path.text;
     printf("steps     %s in %s, at %s %ss/s\n", stc_format_count(totals->last.step).text,
            stc_format_duration(totals->seconds).text,
-           stc_format_count((int64_t)((double)totals->tokens / totals->seconds)).text, unit);
+           progress_format_rate((double)totals->tokens / totals->seconds).text, unit);
     if (state->mfu > 0)
         printf("MFU       %.3g%%\n", 100 * state->mfu);
     printf("loss      %.4f\n", totals->last.loss);
