@@ -10,8 +10,8 @@ from typing import Any
 
 import datasets
 import transformers
-import trl
-from torch import nn
+from trl.trainer.dpo_config import DPOConfig
+from trl.trainer.dpo_trainer import DPOTrainer
 
 import adapters
 import reference
@@ -42,7 +42,7 @@ def words(chance: random.Random, most: int) -> str:
 
 def text_pairs(chance: random.Random) -> list[Record]:
     """The first ones merge across the prompt's end, end by themselves, and are empty or long."""
-    pairs = [
+    pairs: list[tuple[str, ...]] = [
         ("the m", "ail", "oor"),
         ("ma", "il" + END, " il"),
         ("", "o a", "a"),
@@ -114,10 +114,13 @@ def save_start(folder: Path, case: Case) -> Path:
 
 
 def make_trainer(
-    folder: Path, model: nn.Module, start: nn.Module | None, pairs: list[Record]
-) -> Any:
+    folder: Path,
+    model: adapters.Adapted,
+    start: transformers.PreTrainedModel | None,
+    pairs: list[Record],
+) -> DPOTrainer:
     """With no `start`, the reference is a copy of the adapter, which TRL names "ref"."""
-    options = trl.DPOConfig(
+    options = DPOConfig(
         output_dir=str(folder / "trl"),
         beta=BETA,
         max_length=POSITIONS,
@@ -138,7 +141,7 @@ def make_trainer(
     )
     data = datasets.Dataset.from_list(pairs)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder / "base")
-    trainer = trl.DPOTrainer(
+    trainer = DPOTrainer(
         model, start, options, train_dataset=data, eval_dataset=data, processing_class=tokenizer
     )
     trainer.remove_callback(transformers.PrinterCallback)
@@ -163,14 +166,14 @@ def checks(folder: Path, case: Case) -> Iterator[Check]:
     logging.getLogger("trl").setLevel(logging.ERROR)  # it warns of the merges that are meant here
     start, pairs = save_start(folder, case), case.pairs()
     load = adapters.load if case.lora else reference.load
-    model = load(start)
+    model: adapters.Adapted = load(start)
     before = {key: weights.detach().clone() for key, weights in model.named_parameters()}
     trainer = make_trainer(folder, model, None if case.lora else load(start), pairs)
     trainer.train()
     steps = trainer.state.log_history[:STEPS]
     held_out = {key.removeprefix("eval_"): value for key, value in trainer.evaluate().items()}
     if case.lora:
-        trainer.model.delete_adapter("ref")
+        model.delete_adapter("ref")
 
     data = folder / "pairs.jsonl"
     data.write_text("".join(f"{json.dumps(pair)}\n" for pair in pairs))
