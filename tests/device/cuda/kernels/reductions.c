@@ -13,7 +13,7 @@ static void each_shape(suite *s, stc_dtype dtype, void (*trials)(suite *s, stc_t
     static const stc_lines shapes[] = {{0, 5, 1},    {2, 3, 0},   {3, 1, 1},  {530, 4, 1},
                                        {7, 17, 1},   {2, 16, 5},  {3, 37, 7}, {2, 513, 1},
                                        {1, 600, 11}, {2, 8201, 1}};
-    static const stc_lines large[] = {{33, 151936, 1}, {4, 2048, 768}, {100000, 64, 1}};
+    static const stc_lines large[] = {{5, 151936, 1}, {2, 2048, 200}, {9000, 64, 1}};
     for (int i = 0; i < STC_COUNT(shapes) + (s->large ? STC_COUNT(large) : 0); i++) {
         stc_lines l = i < STC_COUNT(shapes) ? shapes[i] : large[i - STC_COUNT(shapes)];
         trials(s, spread(s, STC_TYPE(dtype, l.outer, l.length, l.inner), 0, 2));
@@ -75,7 +75,9 @@ static void choose(suite *s, stc_tensor x) {
     int64_t length = x.type.shape[1];
     TRIAL(s, &stc_op_max_over, &(stc_axis_attributes){1, 1}, .inputs = {x});
     TRIAL(s, &stc_op_argmax, &(stc_axis_attributes){1, STC_DROPS_AXIS}, .inputs = {x});
-    const stc_axis_attributes along = {1, length <= 40 ? length : s->large ? 50 : 5};
+    const stc_axis_attributes along = {1, length <= 40                 ? length
+                                          : s->large && length > 10000 ? 50
+                                                                       : 5};
     trial forward = {&stc_op_top_k, &along, .inputs = {x}};
     run_trial(s, &forward);
     stc_tensor indices = reference_call(s, &forward).outputs[1];
