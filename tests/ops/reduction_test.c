@@ -85,7 +85,7 @@ static stc_value record(stc_graph *g, const stc_value *inputs, void *context) {
 }
 
 Test(reduction, gradients_agree_with_finite_differences) {
-    for (uint64_t seed = 0; seed < 20 * KINDS; seed++) {
+    for (uint64_t seed = 0; seed < 20UL * KINDS; seed++) {
         example e = draw_example(seed, STC_F64, 40);
         EXPECT_OK(
             stc_status_wrap(stc_check_gradient(record, &e, e.inputs, e.input_count), "%s", e.name));
@@ -94,7 +94,7 @@ Test(reduction, gradients_agree_with_finite_differences) {
 
 Test(reduction, compiled_ops_agree_with_the_reference_and_have_their_bits_on_any_threads) {
     static const stc_dtype dtypes[] = {STC_F32, STC_BF16, STC_F16};
-    for (uint64_t seed = 0; seed < 33 * KINDS; seed++) {
+    for (uint64_t seed = 0; seed < 33UL * KINDS; seed++) {
         stc_dtype dtype = dtypes[seed % 3];
         example e = draw_example(seed, dtype, seed % 11 ? 2000 : 150000);
         rig *r = rig_create(dtype, 1);

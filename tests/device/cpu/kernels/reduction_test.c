@@ -169,7 +169,8 @@ static void expect_loss_of_row(const test_rig *rig, stc_cpu_row_losses l, const 
     bool ignored = l.indices && l.indices[row] < 0;
     for (int pass = 0; pass < 2; pass++) {
         for (int64_t c = 0; c < l.classes; c++) {
-            double target = l.indices ? l.indices[row] == c : l.probabilities[row * l.classes + c];
+            double target =
+                l.indices ? (float)(l.indices[row] == c) : l.probabilities[row * l.classes + c];
             double weight = (1 - l.smoothing) * target + l.smoothing / (double)l.classes;
             double log_p = logits[c] - largest - log(total);
             if (pass == 0) {
