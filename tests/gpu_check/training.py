@@ -217,6 +217,7 @@ CHECKS: dict[str, list[partial[str]]] = {
         partial(keeps_bits, "gpt2", "records", 0.1, TENSOR_PARALLEL),
         partial(keeps_bits, "llama", "records", 0, CONTEXT_PARALLEL),
         partial(keeps_bits, "gpt2", "pairs", 0, SHARDED),
+        partial(keeps_bits, "gpt2", "records", 0.1, {"pp": 2, "detect-anomaly": True}),
     ],
     "processes": [
         partial(keeps_bits, "gpt2", "text", 0, {"pp": 2, "schedule": "1f1b"}, 2),
