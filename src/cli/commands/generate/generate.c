@@ -106,7 +106,7 @@ static stc_status prepare(continuation *c) {
     STC_TRY(consistency_check_tokens(e->world, "--prompt", &c->prompt.ids));
     STC_TRY(consistency_check_tokens(e->world, "the tokens that end a text", &c->prompt.stops));
     if (!s->seq_len)
-        s->seq_len = e->language_model.positions;
+        s->seq_len = has_encoder(c) ? s->max_new_tokens : e->language_model.positions;
     s->batch_size = 1;
     s->cp = 1; // a step has one token
     stc_language_model_options cache = {.cache_rows = 1,
@@ -188,7 +188,9 @@ static stc_status generate(continuation *c) {
     fflush(stdout);
     signals_defer();
     bool ended = false;
-    for (int64_t added = 0; added < s->max_new_tokens && !ended; added++) {
+    // A decoder that started again from its later half would lose its place in the source.
+    int64_t most = has_encoder(c) ? smaller(s->seq_len, s->max_new_tokens) : s->max_new_tokens;
+    for (int64_t added = 0; added < most && !ended; added++) {
         STC_TRY(signals_share(c->engine.world));
         if (signals_received())
             break;
@@ -199,6 +201,8 @@ static stc_status generate(continuation *c) {
         ended |= c->reply.stopped;
     }
     STC_TRY(stream_text(c, NULL, 0, true));
+    if (!ended && most < s->max_new_tokens && !signals_received())
+        console_warn("the reply was cut at --seq-len %" PRId64, most);
     return s->json ? print_json(c, ended) : STC_OK;
 }
 
