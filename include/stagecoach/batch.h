@@ -59,7 +59,7 @@ typedef struct stc_row_statistics {
 
     // Of the rows' sources, if they have any.
     double mean_source_length;
-    double source_deviation;
+    double source_deviation; // without any rare long ones
 } stc_row_statistics;
 
 STC_END_DECLARATIONS

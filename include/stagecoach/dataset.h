@@ -155,6 +155,7 @@ typedef struct stc_dataset_facts {
     // For a trainer's `usual_row_length`: only a few rows are longer, so that few batches have one.
     // It is 0 unless that is at most half of `row_length`.
     int64_t usual_row_length;
+    int64_t usual_source_length; // the same of any sources
 
     // The place of the record that set `row_length`. NULL if the options or the stream did.
     const char *longest_record;

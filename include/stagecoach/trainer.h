@@ -160,6 +160,9 @@ typedef struct stc_trainer_options {
     // change the rounding, alike under every layout.
     int64_t usual_row_length;
 
+    // The same for rows' sources. Where only one of the two is set, the other counts as full.
+    int64_t usual_source_length;
+
     // The steps that stc_trainer_record will be on for, whose timeline the plan then has room for.
     // With 0 it has room for one, unless that takes more than 1 MiB and more than a 32nd of rank
     // 0's weights, gradients and optimizer state.

@@ -82,11 +82,11 @@ static int64_t round_length(double length, int64_t most) {
     return stc_min(stc_round_up((int64_t)ceil(fmin(length, (double)most)), 8), most);
 }
 
-// Adds the bucket of so many sixteenths of the spans, if it is shorter than the last.
-static void add_bucket(stc_length_buckets *buckets, double sixteenths) {
+// Adds a bucket of at least these lengths, if that is shorter than the last.
+static void add_bucket(stc_length_buckets *buckets, double least_length, double least_source) {
     int last = buckets->count - 1;
-    int64_t length = round_length(buckets->span * sixteenths / 16, buckets->lengths[last]);
-    int64_t source = round_length(buckets->source_span * sixteenths / 16, buckets->sources[last]);
+    int64_t length = round_length(least_length, buckets->lengths[last]);
+    int64_t source = round_length(least_source, buckets->sources[last]);
     if (length == buckets->lengths[last] && source == buckets->sources[last])
         return;
     buckets->lengths[buckets->count] = length;
@@ -104,7 +104,8 @@ static void list_lengths(stc_row_statistics known, stc_length_buckets *buckets) 
         buckets->source_span = fmax(source, length * known.mean_source_length / known.mean_length);
     }
     for (int i = 0; i < STC_COUNT(sixteenths); i++)
-        add_bucket(buckets, sixteenths[i]);
+        add_bucket(buckets, buckets->span * sixteenths[i] / 16,
+                   buckets->source_span * sixteenths[i] / 16);
 }
 
 stc_status stc_length_buckets_of(stc_batch batch, const char *name, stc_row_statistics statistics,
@@ -145,15 +146,14 @@ int stc_length_bucket_for(const stc_length_buckets *buckets, int64_t length) {
     return bucket_for_both(buckets, length, 0);
 }
 
-int stc_length_buckets_add_usual(stc_length_buckets *buckets, int64_t length) {
-    length = round_length((double)length, buckets->lengths[0]);
-    int64_t source = round_length(buckets->source_span * (double)length / fmax(buckets->span, 1),
-                                  buckets->sources[0]);
-    int last = buckets->count - 1;
-    if (length < buckets->lengths[last]) {
-        buckets->lengths[buckets->count] = length;
-        buckets->sources[buckets->count++] = source = stc_min(source, buckets->sources[last]);
-    }
+int stc_length_buckets_add_usual(stc_length_buckets *buckets, int64_t length, int64_t source) {
+    if (length <= 0 && source <= 0)
+        return 0;
+    length = length > 0 ? stc_min(length, buckets->lengths[0]) : buckets->lengths[0];
+    source = source > 0 ? stc_min(source, buckets->sources[0]) : buckets->sources[0];
+    double span = fmax(buckets->span, 1), source_span = fmax(buckets->source_span, 1);
+    add_bucket(buckets, fmax((double)length, (double)source * span / source_span),
+               fmax((double)source, (double)length * source_span / span));
     return bucket_for_both(buckets, length, source);
 }
 

@@ -36,9 +36,9 @@ STC_MUST_USE stc_status stc_length_buckets_of(stc_batch batch, const char *name,
 stc_batch_tensor stc_length_bucket_tensor(const stc_length_buckets *buckets, int bucket,
                                           stc_batch_tensor tensor);
 
-// Gives the bucket of rows of the usual length, which it adds if all others are longer than need
-// be.
-int stc_length_buckets_add_usual(stc_length_buckets *buckets, int64_t length);
+// Gives the bucket that holds both usual lengths, of which 0 is the full one. It adds one, in the
+// ratio of the spans, if all others are longer than need be.
+int stc_length_buckets_add_usual(stc_length_buckets *buckets, int64_t length, int64_t source);
 
 // The shortest bucket that holds a length, or these rows.
 int stc_length_bucket_for(const stc_length_buckets *buckets, int64_t length);

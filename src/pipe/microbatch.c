@@ -93,9 +93,11 @@ static void choose_typical(stc_row_statistics known, stc_batch_split *split) {
 }
 
 static stc_status split_padded(stc_batch_splitter *splitter, stc_compiled_model_key key,
-                               stc_batch batch, int64_t usual_row_length, stc_batch_split *split) {
-    if (usual_row_length > 0)
-        split->usual_bucket = stc_length_buckets_add_usual(&split->buckets, usual_row_length);
+                               stc_batch batch, stc_batch_split *split) {
+    if (key.mode == STC_TRAIN)
+        split->usual_bucket =
+            stc_length_buckets_add_usual(&split->buckets, splitter->options.usual_row_length,
+                                         splitter->options.usual_source_length);
     split->compiled_count = 2 * split->buckets.count;
     int64_t rows = split->micro_batch_rows;
     for (int i = 0; i < split->compiled_count; i++) {
@@ -218,7 +220,7 @@ static stc_status split_batch(stc_batch_splitter *splitter, stc_mode mode, int v
     if (options->padding_free.on && mode != STC_PREDICT)
         STC_TRY(split_flattened(splitter, key, batch, usual, needs_data, outline, out_split));
     else
-        STC_TRY(split_padded(splitter, key, batch, usual, out_split));
+        STC_TRY(split_padded(splitter, key, batch, out_split));
     return needs_data && !outline ? check_indices(out_split, batch) : STC_OK;
 }
 

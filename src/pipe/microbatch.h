@@ -69,7 +69,7 @@ typedef struct stc_split_options {
 
     // As in the trainer's options.
     const char *row_lengths;
-    int64_t usual_row_length;
+    int64_t usual_row_length, usual_source_length;
     stc_padding_free_options padding_free;
 } stc_split_options;
 

@@ -227,6 +227,9 @@ static stc_status check_trainer_options(stc_run *run, const stc_trainer_options 
     if (options->usual_row_length)
         STC_TRY(
             stc_run_check_setting(run, "usual_row_length", "%" PRId64, options->usual_row_length));
+    if (options->usual_source_length)
+        STC_TRY(stc_run_check_setting(run, "usual_source_length", "%" PRId64,
+                                      options->usual_source_length));
     if (options->padding_free)
         STC_TRY(check_padding_free(run, options));
     else if (options->row_statistics.mean_source_length > 0)

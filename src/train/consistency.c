@@ -53,8 +53,8 @@ static void describe_options(description *d, const stc_trainer_options *o,
              rows->mean_length, rows->length_deviation, rows->mean_targets, rows->most_documents);
     add_line(d, "documents of %.17g tokens, and usual rows of %.17g", rows->document_length,
              rows->usual_length);
-    add_line(d, "sources of %.17g tokens, deviation %.17g", rows->mean_source_length,
-             rows->source_deviation);
+    add_line(d, "sources of %.17g tokens, deviation %.17g, usual_source_length %" PRId64,
+             rows->mean_source_length, rows->source_deviation, o->usual_source_length);
     add_line(d, "recorded_steps %" PRId64 ", reserved_bytes %" PRId64, o->recorded_steps,
              o->reserved_bytes);
     add_line(d, "the device %s", o->device == STC_CUDA ? "CUDA" : "CPU");

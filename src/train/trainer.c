@@ -39,6 +39,7 @@ static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
                      .precision = options->precision},
         .micro_batch_rows = options->micro_batch_rows,
         .usual_row_length = options->usual_row_length,
+        .usual_source_length = options->usual_source_length,
         .row_lengths =
             options->row_lengths ? stc_heap_string(&trainer->heap, options->row_lengths) : NULL,
         .padding_free = {.on = options->padding_free,

@@ -116,9 +116,34 @@ Test(length_buckets, a_micro_batch_takes_the_first_pair_that_holds_both_of_its_l
     }
     cr_assert_eq(buckets.sources[stc_length_bucket_expected(&buckets, known, 1)], 48);
     cr_assert_eq(buckets.sources[stc_length_bucket_expected(&buckets, known, 8)], 96);
-    cr_assert_eq(buckets.sources[stc_length_buckets_add_usual(&buckets, 30)], 128);
 
     EXPECT_ERROR(stc_length_buckets_of(batch_with_source(POSITIONS, 255, some_lengths, sources),
                                        "lengths", known, true, &buckets),
                  STC_INVALID, "'source_lengths' gives row 3 the length 256, but rows have 255");
+}
+
+// The pair, after the count of buckets that it added.
+static const char *usual_pair(int64_t length, int64_t source) {
+    stc_row_statistics known = {.mean_length = 10, .mean_source_length = 50};
+    stc_length_buckets buckets;
+    EXPECT_OK(stc_length_buckets_of(batch_with_source(100, 4000, NULL, NULL), "lengths", known,
+                                    false, &buckets));
+    int before = buckets.count, usual = stc_length_buckets_add_usual(&buckets, length, source);
+    char *text = lasting(64);
+    snprintf(text, 64, "+%d %d/%d", buckets.count - before, (int)buckets.lengths[usual],
+             (int)buckets.sources[usual]);
+    return text;
+}
+
+Test(length_buckets, the_usual_pair_holds_both_usual_lengths) {
+    cr_expect_str_eq(usual_pair(15, 0), "+0 100/4000");
+    cr_expect_str_eq(usual_pair(0, 60), "+0 100/504");
+    cr_expect_str_eq(usual_pair(15, 900), "+0 100/1000");
+    cr_expect_str_eq(usual_pair(15, 60), "+1 16/80");
+}
+
+// The command halves them to fit a memory limit, which must not change a micro-batch's shape.
+Test(length_buckets, halving_both_lengths_adds_no_pair) {
+    for (int parts = 2; parts <= 16; parts *= 2)
+        cr_expect_eq(usual_pair((100 + parts - 1) / parts, 4000 / parts)[1], '0', "%d", parts);
 }

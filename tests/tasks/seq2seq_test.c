@@ -71,3 +71,23 @@ Test(seq2seq, a_record_that_does_not_suit_is_refused_with_its_line) {
         must_refuse(try_to_open("a.jsonl", options_with(bpe_tokenizer())), cases[index][1]);
     }
 }
+
+static stc_dataset_facts facts_with_one(const char *prompt, const char *completion) {
+    char records[512] = "prompt,completion\n", *end = records + strlen(records);
+    for (int row = 0; row < 20; row++)
+        end = stpcpy(end, "abc,d\n");
+    snprintf(end, 64, "%s,%s\n", prompt, completion);
+    put_text("a.csv", records);
+    return stc_dataset_describe(must_open("a.csv", options_with(bpe_tokenizer())));
+}
+
+Test(seq2seq, a_rare_long_source_is_told_apart_from_a_rare_long_target) {
+    stc_dataset_facts facts = facts_with_one("zzzzzzzzzzzzzzzzzzzzzzzz", "d");
+    cr_expect_eq(facts.usual_row_length, 0);
+    cr_expect_eq(facts.usual_source_length, 3);
+    cr_expect_eq(facts.row_statistics.mean_source_length, 4);
+    cr_expect_eq(facts.row_statistics.source_deviation, 0);
+    facts = facts_with_one("abc", "zzzzzzzzzzzzzzzzzzzzzzzz");
+    cr_expect_eq(facts.usual_row_length, 2);
+    cr_expect_eq(facts.usual_source_length, 0);
+}

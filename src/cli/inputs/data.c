@@ -149,6 +149,7 @@ void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
     e->ragged = facts.records > 0;
     e->row_statistics = facts.row_statistics;
     e->usual_row_length = facts.usual_row_length;
+    e->usual_source_length = facts.usual_source_length;
     e->median_row_length = facts.median_row_length;
     e->has_positions = facts.has_positions;
     e->data_rows = facts.rows;

@@ -219,6 +219,7 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
         .fresh_optimizer = e->resumed.other_optimizer,
         .row_lengths = e->ragged ? shapes_row_lengths(e) : NULL,
         .usual_row_length = e->usual_row_length,
+        .usual_source_length = e->usual_source_length,
         .padding_free = padding_free,
         .balance_micro_batches = padding_free && !GIVEN(s, micro_batch_size),
         .row_statistics = e->row_statistics,

@@ -33,9 +33,9 @@ typedef struct engine {
     stc_short_text chat_date; // empty for the template's own
 
     bool ragged;                       // its rows differ in length
-    stc_row_statistics row_statistics; // these three as in the trainer's options
+    stc_row_statistics row_statistics; // these four as in the trainer's options
     int64_t most_evaluated_documents;
-    int64_t usual_row_length;
+    int64_t usual_row_length, usual_source_length;
     int64_t median_row_length; // as in a data set's facts
     bool has_positions;        // likewise
     stc_row_widths widths;     // likewise

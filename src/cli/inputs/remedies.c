@@ -22,6 +22,19 @@ typedef struct trial {
     engine_task task;
 } trial;
 
+// Of the two options that limit a row, the longer is the one to shorten.
+static bool shortens_source(const settings *s) {
+    return s->source_len > s->seq_len;
+}
+
+static int64_t limit_of(const settings *s) {
+    return shortens_source(s) ? s->source_len : s->seq_len;
+}
+
+static void set_limit(settings *s, int64_t length) {
+    *(shortens_source(s) ? &s->source_len : &s->seq_len) = length;
+}
+
 // ---- Trying ----
 
 static bool succeeds(stc_status status) {
@@ -57,9 +70,10 @@ static void forget_default_rows(trial *t) {
 // For records it is a guess, which spares reading them at every length.
 static bool fits_at_length(trial t, int64_t length) {
     stc_row_statistics *rows = &t.engine.row_statistics;
-    t.settings.seq_len = length;
-    double most = (double)shapes_widths(&t.engine, &t.settings).of[0];
-    rows->mean_source_length = fmin(rows->mean_source_length, (double)length);
+    set_limit(&t.settings, length);
+    stc_row_widths widths = shapes_widths(&t.engine, &t.settings);
+    double most = (double)widths.of[0];
+    rows->mean_source_length = fmin(rows->mean_source_length, (double)widths.of[1]);
     rows->mean_length = fmin(rows->mean_length, most);
     rows->usual_length = fmin(rows->usual_length, most);
     rows->length_deviation = fmin(rows->length_deviation, most / 4);
@@ -69,7 +83,7 @@ static bool fits_at_length(trial t, int64_t length) {
 
 // Shorter rows split or cut records, which may leave long rows no longer rare, or no targets.
 static bool fits_with_data_at_length(trial t, int64_t length) {
-    t.settings.seq_len = length;
+    set_limit(&t.settings, length);
     stc_dataset *data = NULL;
     stc_dataset_options options = data_options(&t.engine, &t.settings);
     bool opened =
@@ -111,7 +125,7 @@ static int correct_exponent_by_data(const trial *t, int guess, int least, int be
 static int64_t fitting_length(const trial *t) {
     if (t->task.purpose == STC_PREDICT)
         return 0;
-    int64_t refused = t->settings.seq_len;
+    int64_t refused = limit_of(&t->settings);
     int least = 1, beyond = 1; // exponents
     while (INT64_C(2) << least <= SHORT_ROW && INT64_C(16) << least <= refused)
         least++;
@@ -187,7 +201,7 @@ static int64_t length_with(trial t, const model_change *change) {
     int64_t length = 0;
     if (succeeds(engine_open(&changed, s, options))) {
         t.engine.language_model = changed.language_model;
-        length = fits(&t) ? s->seq_len : fitting_length(&t);
+        length = fits(&t) ? limit_of(s) : fitting_length(&t);
     }
     engine_close(&changed);
     return length;
@@ -203,7 +217,7 @@ typedef struct offer {
 // The mildest change that allows the longest rows, if those are longer than `length`.
 static offer best_model_change(const trial *asked, int64_t length) {
     offer best = {"", 0};
-    for (int i = 0; i < STC_COUNT(model_changes) && length < asked->settings.seq_len; i++) {
+    for (int i = 0; i < STC_COUNT(model_changes) && length < limit_of(&asked->settings); i++) {
         int64_t allowed = length_with(*asked, &model_changes[i]);
         if (allowed > length) {
             best = (offer){model_changes[i].options, allowed};
@@ -217,9 +231,9 @@ static offer offer_less_tracing(trial t) {
     settings *s = &t.settings;
     s->trace_steps.last = s->trace_steps.first;
     if (GIVEN(s, trace_steps) && fits(&t))
-        return (offer){"fewer --trace-steps", s->seq_len};
+        return (offer){"fewer --trace-steps", limit_of(s)};
     s->trace = NULL;
-    return (offer){"no --trace", fits(&t) ? s->seq_len : 0};
+    return (offer){"no --trace", fits(&t) ? limit_of(s) : 0};
 }
 
 typedef struct advice {
@@ -235,12 +249,13 @@ static void print_offer(FILE *out, const trial *asked, offer offered) {
     const engine *e = &asked->engine;
     settings s = asked->settings;
     fputs(offered.options, out);
-    if (offered.length == s.seq_len)
+    if (offered.length == limit_of(&s))
         return;
-    s.seq_len = offered.length;
-    fprintf(out, "%s--seq-len %" PRId64, *offered.options ? " " : "", s.seq_len);
+    const char *name = shortens_source(&s) ? "source-len" : "seq-len";
+    set_limit(&s, offered.length);
+    fprintf(out, "%s--%s %" PRId64, *offered.options ? " " : "", name, offered.length);
     if (e->resumed.step)
-        fputs(" --allow-change seq-len", out);
+        fprintf(out, " --allow-change %s", name);
     else if (!GIVEN(&s, micro_batch_size) && !e->ragged &&
              micro_batch_default_rows(&s, engine_workload(e)) != s.micro_batch_size)
         fprintf(out, " --micro-batch-size %" PRId64, s.micro_batch_size);
@@ -258,7 +273,7 @@ static stc_status print_advice(FILE *out, const void *subject) {
         fprintf(out, ". It would fit with --seq-len %" PRId64, given->held_out_length);
     stc_dataset_facts facts =
         given->data ? stc_dataset_describe(given->data) : (stc_dataset_facts){0};
-    if (facts.longest_record)
+    if (facts.longest_record && facts.row_length >= facts.widths.of[1])
         fprintf(out, ". Rows have %s because of the record at %s",
                 stc_format_amount(facts.row_length, "token").text, facts.longest_record);
     return STC_OK;
@@ -285,9 +300,9 @@ stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, 
     if (s->trace)
         given.offers[1] = offer_less_tracing(asked);
     if (fits_when_exact(asked))
-        given.offers[2] = (offer){"--exact", s->seq_len};
+        given.offers[2] = (offer){"--exact", limit_of(s)};
     if (!names_single_rows(stc_status_message(outcome)) && fits_with_single_rows(asked))
-        given.offers[3] = (offer){"--micro-batch-size 1", s->seq_len};
+        given.offers[3] = (offer){"--micro-batch-size 1", limit_of(s)};
     // A resumed run's model is settled, and random weights are not worth freezing.
     bool is_random = task.is_plan ? e->language_model.preset != NULL : engine_is_fresh(e);
     if (!e->resumed.step && !is_random)

@@ -38,7 +38,7 @@ static double usual_tokens(const stc_row_statistics *rows) {
 }
 
 static int64_t tokens_of_row(const settings *s, micro_batch_workload work) {
-    int64_t most = s->seq_len * work.sequences;
+    int64_t most = s->seq_len * (work.sequences - 1) + (s->source_len ? s->source_len : s->seq_len);
     return follows_lengths(s, work) ? (int64_t)fmin(ceil(usual_tokens(work.rows)), (double)most)
                                     : most;
 }

@@ -101,7 +101,7 @@ static const option options[] = {
      .resolved = "the longest record, or 1024 for text, tokens and --pack; at most the model's "
                  "limit",
      .shapes_rows = true},
-    {"source-len", SETS(source_len, INTEGER), FOR_DATA, "N",
+    {"source-len", SETS(source_len, INTEGER), FOR_ROWS, "N",
      "the most tokens in a source of seq2seq, so that --seq-len limits only its target",
      .resolved = "--seq-len", BETWEEN(1, 1 << 24), .shapes_rows = true, .task = "seq2seq"},
     {"overlong", SETS(overlong, CHOICE), FOR_ROWS, "WHAT",

@@ -144,20 +144,23 @@ static stc_row_widths choose_widths(const stc_corpus *corpus) {
 
 // A length that no more than `longer` rows exceed. The stream's rows are all full.
 static int64_t length_of_all_but(const stc_corpus *corpus, int64_t longer) {
-    return corpus->stream_rows > longer ? corpus->facts.row_length
-                                        : stc_record_rows_length_of_all_but(
-                                              &corpus->record_rows, longer - corpus->stream_rows);
+    return corpus->stream_rows > longer
+               ? corpus->facts.row_length
+               : stc_length_of_all_but(&corpus->record_rows.lengths, longer - corpus->stream_rows);
 }
 
 // A long row drains the pipeline before and after it, so only about one batch in eight may have
 // one. A few are allowed in any case, so that this serves small data too.
-static int64_t choose_usual_length(const stc_corpus *corpus) {
+static void choose_usual_lengths(stc_corpus *corpus) {
     enum { BATCHES_FOR_EACH = 8, FEW = 4 };
-    const stc_dataset_facts *facts = &corpus->facts;
+    stc_dataset_facts *facts = &corpus->facts;
     int64_t batches = facts->rows / stc_max(corpus->options.batch_rows, 1);
     int64_t rare = stc_min(FEW + batches / BATCHES_FOR_EACH, facts->rows / FEW);
     int64_t usual = length_of_all_but(corpus, rare);
-    return 2 * usual <= facts->widths.of[0] ? usual : 0;
+    facts->usual_row_length = 2 * usual <= facts->widths.of[0] ? usual : 0;
+    const stc_length_classes *sources = &corpus->records.sources;
+    usual = stc_length_of_all_but(sources, rare);
+    facts->usual_source_length = 2 * usual <= stc_length_of_all_but(sources, 0) ? usual : 0;
 }
 
 // The stream is not read, so its special tokens count as ones that masks are drawn from.
@@ -171,7 +174,7 @@ static stc_row_statistics find_statistics(const stc_corpus *corpus) {
     const stc_dataset_facts *facts = &corpus->facts;
     int64_t limit = facts->usual_row_length ? facts->usual_row_length : facts->widths.of[0];
     stc_row_sums all = corpus->record_rows.sums;
-    stc_row_sums usual = stc_record_rows_up_to(&corpus->record_rows, limit);
+    stc_row_sums usual = stc_lengths_up_to(&corpus->record_rows.lengths, limit);
     if (corpus->stream_rows) {
         int64_t full = corpus->stream_rows - 1;
         int64_t rest = corpus->stream.tokens - !corpus->options.masked - full * corpus->stride;
@@ -182,9 +185,11 @@ static stc_row_statistics find_statistics(const stc_corpus *corpus) {
         stc_row_sums_add(&usual, last.length <= limit, last);
     }
     stc_row_statistics statistics = stc_row_sums_statistics(&all, &usual);
-    const stc_row_sums *sources = &corpus->records.sources;
-    if (sources->rows) {
-        stc_row_statistics of_sources = stc_row_sums_statistics(sources, sources);
+    all = usual = stc_lengths_up_to(&corpus->records.sources, INT64_MAX);
+    if (facts->usual_source_length)
+        usual = stc_lengths_up_to(&corpus->records.sources, facts->usual_source_length);
+    if (all.rows) {
+        stc_row_statistics of_sources = stc_row_sums_statistics(&all, &usual);
         statistics.mean_source_length = of_sources.mean_length;
         statistics.source_deviation = of_sources.length_deviation;
     }
@@ -235,7 +240,7 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
     facts->unscored = records->unscored;
     facts->labelled = records->labelled;
     facts->has_chats = records->has_chats;
-    facts->usual_row_length = choose_usual_length(corpus);
+    choose_usual_lengths(corpus);
     facts->median_row_length = length_of_all_but(corpus, facts->rows / 2);
     if (!corpus->options.row_length && records->longest_row == facts->row_length)
         facts->longest_record =

@@ -24,3 +24,28 @@ stc_row_statistics stc_row_sums_statistics(const stc_row_sums *all, const stc_ro
                                 .usual_length = (double)usual->lengths / (double)usual->rows,
                                 .length_deviation = sqrt((double)spread) / (double)usual->rows};
 }
+
+void stc_length_classes_add(stc_length_classes *classes, int64_t length) {
+    int digits = 63 - __builtin_clzll((uint64_t)length | 1);
+    stc_row_sums_add(&classes->of[digits].sums, 1, (stc_row_size){.length = length});
+    classes->of[digits].longest = stc_max(classes->of[digits].longest, length);
+}
+
+int64_t stc_length_of_all_but(const stc_length_classes *classes, int64_t longer) {
+    for (int index = STC_COUNT(classes->of) - 1; index >= 0; index--) {
+        longer -= classes->of[index].sums.rows;
+        if (longer < 0)
+            return classes->of[index].longest;
+    }
+    return 0;
+}
+
+stc_row_sums stc_lengths_up_to(const stc_length_classes *classes, int64_t length) {
+    stc_row_sums total = {0};
+    for (int i = 0; i < STC_COUNT(classes->of) && classes->of[i].longest <= length; i++) {
+        total.rows += classes->of[i].sums.rows;
+        total.lengths += classes->of[i].sums.lengths;
+        total.squared_lengths += classes->of[i].sums.squared_lengths;
+    }
+    return total;
+}

@@ -25,4 +25,20 @@ void stc_row_sums_add(stc_row_sums *sums, int64_t count, stc_row_size size);
 // Of all rows, of which some are the usual ones. Each must have a row.
 stc_row_statistics stc_row_sums_statistics(const stc_row_sums *all, const stc_row_sums *usual);
 
+// Lengths, put together by their count of binary digits. Zero has none.
+typedef struct stc_length_classes {
+    struct {
+        stc_row_sums sums;
+        int64_t longest;
+    } of[32];
+} stc_length_classes;
+
+void stc_length_classes_add(stc_length_classes *classes, int64_t length);
+
+// A length that at most `longer` exceed: the longest of some class, or else 0.
+int64_t stc_length_of_all_but(const stc_length_classes *classes, int64_t longer);
+
+// The count and the lengths of the rows up to such a length.
+stc_row_sums stc_lengths_up_to(const stc_length_classes *classes, int64_t length);
+
 #endif

@@ -36,6 +36,16 @@ Test(seq2seq, learns_its_pairs_and_gives_them_back_in_any_layout) {
     outcome cut = stagecoach("%s twofold --source-len 3", greedy);
     cr_expect_str_eq(cut.out, "zwei\n");
     cr_expect_eq(occurrences(cut.err, "the model sees only the first 3"), 1, "%s", cut.err);
+    cut = stagecoach("%s twenty-one --source-len 10 --seq-len 6", greedy);
+    cr_expect_str_eq(cut.out, "einund\n");
+    cr_expect_eq(occurrences(cut.err, "the reply was cut at --seq-len 6"), 1, "%s", cut.err);
+}
+
+Test(seq2seq, a_reply_may_be_longer_than_the_positions) {
+    const char *line = "generate " T5 "--prompt one --temperature 2 --max-new-tokens 40";
+    json_t *ids = value_at(stagecoach_json("%s", line), "ids");
+    cr_assert_eq(json_array_size(ids), 40);
+    cr_expect(json_equal(ids, value_at(stagecoach_json("%s --seq-len 64", line), "ids")));
 }
 
 Test(seq2seq, under_exact_no_layout_changes_a_byte) {
@@ -99,6 +109,48 @@ Test(seq2seq, a_plan_has_room_for_each_length_even_beyond_the_positions) {
     double summaries = planned_activations("--seq-len 16 --source-len 512");
     cr_expect_lt(summaries, 0.6 * both);
     cr_expect_lt(planned_activations("--seq-len 16"), 0.2 * summaries);
+}
+
+// Short pairs, and one with a source of 2000 tokens.
+static void put_a_long_source(void) {
+    char text[4096] = "prompt,completion\n", *end = text + strlen(text);
+    for (int row = 0; row < 31; row++)
+        end = stpcpy(end, "twenty-one,einundzwanzig\n");
+    memset(end, 'z', 2000);
+    stpcpy(end + 2000, ",nein\n");
+    put_text("long.csv", text);
+}
+
+#define LONG_SOURCE T5 "--data long.csv --source-len 2048 --batch-size 8 --micro-batch-size 1 "
+
+Test(seq2seq, a_rare_long_source_sizes_one_micro_batch_and_changes_no_byte_in_any_layout) {
+    put_a_long_source();
+    const char *plan = "plan " LONG_SOURCE "--pp 2 --dp 1 --balance 3,5 --recompute never";
+    const char *held = "ranks.0.activation_bytes";
+    cr_expect_lt(NUMBER_AT(stagecoach_json("%s --schedule gpipe", plan), held),
+                 1.5 * NUMBER_AT(stagecoach_json("%s --batch-size 1", plan), held));
+    stagecoach_json("train " LONG_SOURCE "--steps 4 --exact --pp 1 --dp 1 --out one");
+    stagecoach_json("train " LONG_SOURCE "--steps 4 --exact --pp 2 --dp 2 --out two");
+    cr_expect(same_weights("one", "two"));
+}
+
+Test(seq2seq, a_run_that_is_too_large_for_its_sources_is_offered_shorter_ones) {
+    put_a_long_source();
+    const char *plan = "plan " LONG_SOURCE "--pp 1 --dp 1 --recompute never";
+    double half = NUMBER_AT(stagecoach_json("%s --source-len 1024", plan), "ranks.0.planned_bytes");
+    outcome refused = stagecoach("%s --memory-limit %.0f", plan, 1.05 * half);
+    must_fail(refused, 2, "it would fit with --source-len 1024");
+    cr_expect_eq(occurrences(refused.err, "Rows have"), 0, "%s", refused.err);
+}
+
+Test(seq2seq, the_limit_of_the_source_counts_in_tokenize_and_in_a_gpus_micro_batch) {
+    cr_expect_eq(
+        NUMBER_AT(stagecoach_json("tokenize " T5 "--data pairs.csv --source-len 1"), "tokens"),
+        5 + (4 + 4 + 13 + 3 + 4 + 5));
+    const char *plan = "plan --model t5.json --gpu h100-80gb --batch-size 64";
+    cr_expect_eq(
+        NUMBER_AT(stagecoach_json("%s --seq-len 48 --source-len 2000", plan), "micro_batch_size"),
+        NUMBER_AT(stagecoach_json("%s --seq-len 1024", plan), "micro_batch_size"));
 }
 
 Test(seq2seq, what_it_cannot_do_is_refused_by_name) {

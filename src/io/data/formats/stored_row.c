@@ -53,7 +53,7 @@ stc_status stc_stored_row_add(stc_records *records, stc_heap *heap, stc_record_p
         records->tokens += record.ids[index];
         records->widths.of[index] = stc_max(records->widths.of[index], record.ids[index]);
         if (strcmp(layout->lengths[index], STC_SOURCE_LENGTHS) == 0)
-            stc_row_sums_add(&records->sources, 1, (stc_row_size){.length = record.ids[index]});
+            stc_length_classes_add(&records->sources, record.ids[index]);
         if (index && !options->other_row_length)
             note_sequence(records, place, record.ids[index]);
     }

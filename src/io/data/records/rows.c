@@ -32,9 +32,7 @@ static stc_status end_row(row_maker *m) {
         return STC_OK;
     m->open = (stc_row_size){0};
     stc_row_sums_add(&rows->sums, 1, row);
-    stc_length_class *alike = &rows->lengths[63 - __builtin_clzll((uint64_t)row.length | 1)];
-    stc_row_sums_add(&alike->sums, 1, row);
-    alike->longest = stc_max(alike->longest, row.length);
+    stc_length_classes_add(&rows->lengths, row.length);
     int64_t end = rows->documents.size / NUMBER_BYTES;
     return rows->are_packed ? stc_spill_append(&rows->ends, &end, NUMBER_BYTES) : STC_OK;
 }
@@ -97,26 +95,6 @@ void stc_record_rows_clear(stc_record_rows *rows) {
 }
 
 // ---- Asking ----
-
-int64_t stc_record_rows_length_of_all_but(const stc_record_rows *rows, int64_t longer) {
-    for (int index = STC_LENGTH_CLASSES - 1; index >= 0; index--) {
-        longer -= rows->lengths[index].sums.rows;
-        if (longer < 0)
-            return rows->lengths[index].longest;
-    }
-    return 0;
-}
-
-stc_row_sums stc_record_rows_up_to(const stc_record_rows *rows, int64_t length) {
-    stc_row_sums total = {0};
-    for (const stc_length_class *each = rows->lengths;
-         each < rows->lengths + STC_LENGTH_CLASSES && each->longest <= length; each++) {
-        total.rows += each->sums.rows;
-        total.lengths += each->sums.lengths;
-        total.squared_lengths += each->sums.squared_lengths;
-    }
-    return total;
-}
 
 static stc_status read_number(const stc_spill *list, int64_t place, int64_t *out_number) {
     return stc_spill_read(list, place * NUMBER_BYTES, NUMBER_BYTES, out_number);

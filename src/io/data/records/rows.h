@@ -5,18 +5,10 @@
 #include "io/data/records/store.h"
 #include "io/data/row_sums.h"
 
-// The rows whose lengths have one count of binary digits.
-typedef struct stc_length_class {
-    stc_row_sums sums; // without targets
-    int64_t longest;
-} stc_length_class;
-
-enum { STC_LENGTH_CLASSES = 32 };
-
 // Zero is an empty set.
 typedef struct stc_record_rows {
     stc_row_sums sums;
-    stc_length_class lengths[STC_LENGTH_CLASSES];
+    stc_length_classes lengths;
 
     // Otherwise each row is the document of its own number, and the lists are empty.
     bool are_packed;
@@ -28,12 +20,6 @@ typedef struct stc_record_rows {
 STC_MUST_USE stc_status stc_record_rows_make(stc_record_rows *rows, const stc_records *records,
                                              int64_t row_length);
 void stc_record_rows_clear(stc_record_rows *rows);
-
-// A length that at most `longer` rows exceed: that of the longest row of some class, or else 0.
-int64_t stc_record_rows_length_of_all_but(const stc_record_rows *rows, int64_t longer);
-
-// The count and the lengths of the rows up to such a length.
-stc_row_sums stc_record_rows_up_to(const stc_record_rows *rows, int64_t length);
 
 // A row's documents have the places from `first` to before `end`, and the second call gives the
 // number of the one at a place. Several threads may call these at once.

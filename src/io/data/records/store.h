@@ -49,7 +49,7 @@ typedef struct stc_records {
     // For a format: the longest of each of its lengths, and the floats of each computed tensor.
     stc_row_widths widths;
     stc_spill computed[STC_MOST_RECORD_TENSORS];
-    stc_row_sums sources; // of any STC_SOURCE_LENGTHS
+    stc_length_classes sources; // of any STC_SOURCE_LENGTHS
 } stc_records;
 
 // What stc_encoded_record holds, wherever it lies.
