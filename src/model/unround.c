@@ -4,19 +4,20 @@
 #include "model/scope.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/image/window.h"
+#include "ops/indexing/gather.h"
 #include "ops/indexing/permute.h"
 #include "ops/ops.h"
 #include "ops/reduction/reduction.h"
 #include "ops/slice.h"
 
-// These prepare targets. But for a condition they take reals alone, and no dtype in their
-// attributes counts.
+// These prepare targets. No dtype in their attributes counts.
 static bool is_repeatable(const stc_op *op) {
     return op == &stc_op_slice || op == &stc_op_concatenate || op == &stc_op_add ||
            op == &stc_op_elementwise || op == &stc_op_broadcast || op == &stc_op_multiply ||
            op == &stc_op_scale || op == &stc_op_activation || op == &stc_op_pool ||
            op == &stc_op_softmax || op == &stc_op_log_softmax || op == &stc_op_sum_over ||
-           op == &stc_op_mean_over || op == &stc_op_permute;
+           op == &stc_op_mean_over || op == &stc_op_permute || op == &stc_op_gather ||
+           op == &stc_op_scatter_add;
 }
 
 static stc_type in_f32(stc_type type) {
@@ -24,8 +25,15 @@ static stc_type in_f32(stc_type type) {
     return type;
 }
 
-// An operand that does not come from the batch. Absent if only an earlier layer has it.
+static bool is_real(const stc_scope *reader, stc_value value) {
+    return stc_dtype_is_real(stc_value_type(reader->graph, value).dtype);
+}
+
+// An operand that does not come from the batch, or a condition or indices, which stay as they are.
+// Absent if only an earlier layer has it.
 static stc_value widen_operand(stc_scope *layer, const stc_scope *reader, stc_value value) {
+    if (!is_real(reader, value))
+        return reader == layer ? value : STC_ABSENT;
     stc_source source = stc_scope_source(reader, value);
     if (source.node && source.node->op == &stc_op_fill) {
         const stc_fill_attributes *fill = source.node->attributes;
@@ -40,15 +48,12 @@ static stc_value unround(stc_scope *layer, const stc_scope *reader, stc_value va
 static stc_value repeat(stc_scope *layer, const stc_scope *maker, stc_node node) {
     stc_value inputs[STC_MAX_OPERANDS] = {node.inputs[0]};
     bool from_batch = false;
-    int first = node.op == &stc_op_elementwise &&
-                ((const stc_formula *)node.attributes)->name == STC_FORMULA_WHERE;
-    if (first && maker != layer) // only that layer has the condition
-        return STC_ABSENT;
-    for (int i = first; i < node.input_count; i++) {
-        inputs[i] = unround(layer, maker, node.inputs[i]);
+    for (int i = 0; i < node.input_count; i++) {
+        inputs[i] =
+            is_real(maker, node.inputs[i]) ? unround(layer, maker, node.inputs[i]) : STC_ABSENT;
         from_batch |= inputs[i].id != 0;
     }
-    for (int i = first; from_batch && i < node.input_count; i++) {
+    for (int i = 0; from_batch && i < node.input_count; i++) {
         inputs[i] = inputs[i].id ? inputs[i] : widen_operand(layer, maker, node.inputs[i]);
         from_batch = inputs[i].id != 0;
     }

@@ -7,7 +7,7 @@
 static const float given[2][2] = {{-301.3F, 1000.2F}, {0.1F, 7}};
 static const stc_batch_tensor y = {"y", {STC_F32, 2, {2, 2}}, given, 0};
 
-typedef enum route { DIRECT, RESHAPED, STASHED, PREPARED, CHOSEN, RAW, CAST, ROUTES } route;
+typedef enum route { DIRECT, RESHAPED, STASHED, PREPARED, CHOSEN, MOVED, RAW, CAST, ROUTES } route;
 
 static void stash_y(net_context *c, stc_tuple *tuple) {
     (void)tuple;
@@ -35,6 +35,12 @@ static stc_value targets_by(net_context *c, route how) {
             g, stc_less(g, read, zero), stc_negate(g, opposite),
             stc_clamp(g, stc_broadcast_to(g, stc_reshape(g, read, STC_TYPE(type.dtype, 2)), type),
                       0, 1000.2));
+    }
+    case MOVED: {
+        stc_value swap =
+            stc_broadcast_to(g, stc_constant(g, STC_TYPE(STC_I32, 2), (int32_t[]){1, 0}),
+                             STC_TYPE(STC_I32, type.shape[0], 2));
+        return stc_scatter_add(g, stc_fill(g, type, 0), 1, swap, stc_gather(g, read, 1, swap));
     }
     case RAW:
         return stc_raw_batch_input(g, "y");
