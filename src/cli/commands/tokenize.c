@@ -19,9 +19,11 @@ static stc_status check_combinations(const settings *s) {
     if ((s->chat || s->system) && s->data.count)
         return stc_fail(STC_INVALID, "--%s is for --text; the chats in --data need no option",
                         s->chat ? "chat" : "system");
-    if ((s->task || s->labels) && (!GIVEN(s, model) || s->prompt || s->out))
+    if ((s->task || s->labels || s->source_len) && (!GIVEN(s, model) || s->prompt || s->out))
         return stc_fail(STC_INVALID, "--%s is for the rows that --model makes of --data; %s",
-                        s->task ? "task" : "labels",
+                        s->task     ? "task"
+                        : s->labels ? "labels"
+                                    : "source-len",
                         GIVEN(s, model) ? "--text and --out give plain tokens" : "add --model");
     return s->out ? output_check("--out", s->out, OUTPUT_TOKENS, s) : STC_OK;
 }

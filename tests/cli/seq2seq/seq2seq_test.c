@@ -164,6 +164,7 @@ Test(seq2seq, what_it_cannot_do_is_refused_by_name) {
         {TRAIN_T5 "--task causal", "it takes seq2seq"},
         {TRAIN "--task seq2seq", "cannot take the task seq2seq"},
         {TRAIN "--source-len 8", "--source-len belongs to --task seq2seq"},
+        {"tokenize --tokenizer bpe --data pairs.csv --source-len 8", "add --model"},
         {"generate " T5 "--prompt a --chat", "--chat needs a causal model"},
     };
     for (int i = 0; i < STC_COUNT(cases); i++)

@@ -25,6 +25,9 @@ typedef struct continuation {
     reply reply;
 } continuation;
 
+// Of a model with an encoder, unless --seq-len is given. Its positions set no limit.
+enum { LONGEST_REPLY = 4096 };
+
 static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
@@ -106,7 +109,7 @@ static stc_status prepare(continuation *c) {
     STC_TRY(consistency_check_tokens(e->world, "--prompt", &c->prompt.ids));
     STC_TRY(consistency_check_tokens(e->world, "the tokens that end a text", &c->prompt.stops));
     if (!s->seq_len)
-        s->seq_len = has_encoder(c) ? s->max_new_tokens : e->language_model.positions;
+        s->seq_len = has_encoder(c) ? LONGEST_REPLY : e->language_model.positions;
     s->batch_size = 1;
     s->cp = 1; // a step has one token
     stc_language_model_options cache = {.cache_rows = 1,
