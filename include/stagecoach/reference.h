@@ -33,7 +33,10 @@ typedef struct stc_scoring {
     int64_t batches;  // that training will take from place 0 on; all that an epoch has
     stc_group *world; // the trainer's
 
-    stc_requests *requests; // a stop interrupts it between two batches, on all ranks at once
+    // Either interrupts it between two batches, on all ranks at once. The deadline lets each call
+    // score at least one.
+    stc_requests *requests;
+    double deadline; // on stc_clock_seconds; 0 for none
 
     // Hears of each batch that has been scored, and of how many there are to score.
     void (*progress)(void *context, int64_t done, int64_t total);

@@ -10,6 +10,7 @@
 #include "train/loop_calls.h"
 
 #include <stagecoach/consensus.h>
+#include <stagecoach/machine.h>
 
 #include <inttypes.h>
 #include <math.h>
@@ -147,7 +148,8 @@ static stc_status score_batches(stc_reference *reference, stc_trainer *trainer,
     for (int64_t first = 0, done = 0; done < total; first += rows) {
         if (!lacks_scores(reference, first, rows))
             continue;
-        stc_next_action next = STC_NEXT_CONTINUE;
+        bool is_late = done && scoring->deadline != 0 && stc_clock_seconds() > scoring->deadline;
+        stc_next_action next = is_late ? STC_NEXT_STOP : STC_NEXT_CONTINUE;
         STC_TRY(stc_share_next_action(scoring->world, scoring->requests, &next));
         *out_interrupted = next == STC_NEXT_STOP;
         if (*out_interrupted)

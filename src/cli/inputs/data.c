@@ -217,8 +217,13 @@ void data_warn_of_contents(const char *flag, const settings *s, const stc_datase
                      stc_format_amount(facts.overlong.count, "record").text, facts.overlong.first,
                      facts.widths.of[1] ? ", --source-len" : "");
     if (facts.unscored.count)
-        console_warn("%s: found no token to score in %s, first at %s", flag,
-                     stc_format_amount(facts.unscored.count, "record").text, facts.unscored.first);
+        console_warn("%s: found no token to score in %s, first at %s; such records count for "
+                     "nothing%s",
+                     flag, stc_format_amount(facts.unscored.count, "record").text,
+                     facts.unscored.first,
+                     facts.overlong.count && !dropped && !facts.widths.of[1]
+                         ? ". If a prompt fills the row, raise --seq-len, or add --overlong drop"
+                         : "");
 }
 
 void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) {

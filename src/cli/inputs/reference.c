@@ -4,6 +4,10 @@
 #include "cli/inputs/shapes.h"
 #include "cli/output/progress.h"
 
+#include <math.h>
+
+static const double seconds_between_pauses = 60;
+
 static const struct {
     const char *flag, *label, *file;
 } names[] = {{"--data", "reference", "reference_scores.bin"},
@@ -75,18 +79,28 @@ static void show_batch(void *shown, int64_t done, int64_t total) {
     progress_count(shown);
 }
 
-// There is nothing to save yet, so a signal ends the command at once and needs no request.
-stc_status references_score(const references *r, const engine *e, const settings *s) {
-    for (int set = 0; set < STC_COUNT(names) && r->scores[set]; set++) {
-        progress shown = progress_start(names[set].label, NULL, 0, count_missing(r, set, s));
-        stc_scoring scoring = scoring_of(r, set, s);
-        scoring.world = e->world;
-        scoring.progress = show_batch;
-        scoring.context = &shown;
-        STC_TRY(stc_status_wrap(
-            stc_reference_score(r->scores[set], e->trainer, &scoring, &(bool){false}), "%s",
-            names[set].flag));
+static stc_status score_set(const references *r, int set, const engine *e, const settings *s) {
+    progress shown = progress_start(names[set].label, NULL, 0, count_missing(r, set, s));
+    stc_scoring scoring = scoring_of(r, set, s);
+    scoring.world = e->world;
+    scoring.progress = show_batch;
+    scoring.context = &shown;
+    for (bool has_more = shown.total > 0; has_more;) {
+        if (r->on_pause)
+            scoring.deadline = fmin(r->deadline, stc_clock_seconds() + seconds_between_pauses);
+        STC_TRY(
+            stc_status_wrap(stc_reference_score(r->scores[set], e->trainer, &scoring, &has_more),
+                            "%s", names[set].flag));
+        if (r->on_pause)
+            STC_TRY(r->on_pause(r->context));
     }
+    return STC_OK;
+}
+
+// A signal ends the command at once, so it needs no request.
+stc_status references_score(const references *r, const engine *e, const settings *s) {
+    for (int set = 0; set < STC_COUNT(names) && r->scores[set]; set++)
+        STC_TRY(score_set(r, set, e, s));
     return STC_OK;
 }
 
@@ -98,21 +112,22 @@ stc_status references_start_and_score(const references *r, engine *e, settings *
     return references_score(r, e, s);
 }
 
-// ---- Saved steps ----
+// ---- Files ----
 
-stc_status references_write(const references *r, const char *folder) {
+stc_status references_write(const references *r, const char *folder, const char *prefix) {
     for (int set = 0; set < STC_COUNT(names) && r->scores[set]; set++) {
         stc_path path;
-        STC_TRY(stc_path_join(folder, names[set].file, &path));
+        STC_TRY(stc_path_format(&path, "%s/%s%s", folder, prefix, names[set].file));
         STC_TRY(stc_reference_write(r->scores[set], path.text));
     }
     return STC_OK;
 }
 
-stc_status references_read(const references *r, const engine *e, const char *folder) {
+stc_status references_read(const references *r, const engine *e, const char *folder,
+                           const char *prefix) {
     for (int set = 0; set < STC_COUNT(names) && r->scores[set]; set++) {
         stc_path path;
-        STC_TRY(stc_path_join(folder, names[set].file, &path));
+        STC_TRY(stc_path_format(&path, "%s/%s%s", folder, prefix, names[set].file));
         STC_TRY(stc_group_settle(e->world, stc_reference_read(r->scores[set], path.text)));
     }
     return STC_OK;

@@ -11,6 +11,12 @@ typedef struct references {
     stc_dataset *datasets[2]; // the second is held out, or NULL
     stc_reference *scores[2];
     int64_t batches; // that the run takes of the first; all
+
+    // May be NULL. Scoring calls it about once a minute, at the deadline, and when a data set is
+    // done. Its error ends the scoring.
+    stc_status (*on_pause)(void *context);
+    void *context;
+    double deadline; // on stc_clock_seconds
 } references;
 
 bool references_are_needed(const engine *e);
@@ -33,9 +39,11 @@ STC_MUST_USE stc_status references_score(const references *r, const engine *e, c
 STC_MUST_USE stc_status references_start_and_score(const references *r, engine *e, settings *s,
                                                    stc_mode purpose);
 
-// To and from the attachments of a saved step.
-STC_MUST_USE stc_status references_write(const references *r, const char *folder);
-STC_MUST_USE stc_status references_read(const references *r, const engine *e, const char *folder);
+// To and from files of a folder, whose names begin with `prefix`. Writing communicates nothing.
+STC_MUST_USE stc_status references_write(const references *r, const char *folder,
+                                         const char *prefix);
+STC_MUST_USE stc_status references_read(const references *r, const engine *e, const char *folder,
+                                        const char *prefix);
 
 // What the memory plan is to count for them.
 int64_t references_bytes(const engine *e);

@@ -1,6 +1,7 @@
 // --task dpo, as a user runs it.
 #include "cli/runs.h"
 
+#include <glob.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
@@ -146,6 +147,80 @@ Test(dpo, new_data_is_scored_by_the_starting_model_or_not_at_all) {
     json_t *scored =
         stagecoach_json("eval --model run/model --data held-out.jsonl --reference moved");
     cr_expect_float_eq(NUMBER_AT(summary, "metrics.val_margin"), NUMBER_AT(scored, "margin"), 1e-6);
+}
+
+Test(dpo, nor_by_the_same_files_under_options_that_make_another_model_of_them) {
+    stagecoach_json(RUN "--steps 1 --lora-rank 2 --out adapter");
+    stagecoach_json(RUN "--steps 1 --model adapter/model --out run");
+#define LONGER "train --resume --steps 2 --allow-change quantize,lora-alpha "
+    outcome quantized = stagecoach(LONGER "--out adapter --quantize nf4");
+    cr_expect(quantized.status == 2 && strstr(quantized.err, "another --quantize"));
+    outcome scaled = stagecoach(LONGER "--out run --lora-alpha 50");
+    cr_expect(scaled.status == 2 && strstr(scaled.err, "or --lora-alpha"));
+    stagecoach_json(LONGER "--out run");
+    stagecoach_json(LONGER "--out adapter --lora-alpha 50");
+}
+
+// Each start then scores one batch.
+#define HURRIED "--time-limit 0.001 --eval-every 1 --resume --out run "
+
+static void expect_a_stop_while_scoring(outcome ran, const char *progress) {
+    cr_expect(ran.status == 0 && strstr(ran.err, progress) &&
+                  strstr(ran.err, "stopped by --time-limit while the reference scored") &&
+                  !strstr(ran.err, "error"),
+              "%s", ran.err);
+    cr_expect(!exists("run/summary.json"));
+}
+
+static bool has_kept_scores(void) {
+    glob_t found;
+    bool has = glob("run/.scores-*", 0, NULL, &found) == 0;
+    globfree(&found);
+    return has;
+}
+
+Test(dpo, a_pass_that_is_longer_than_the_time_limit_goes_on_from_start_to_start) {
+    stagecoach_json(RUN "--steps 3 --eval-every 1 --out whole");
+    expect_a_stop_while_scoring(stagecoach(RUN HURRIED "--steps 3"), "reference 1/3");
+    expect_a_stop_while_scoring(mpirun("-n 2 stagecoach " RUN HURRIED "--steps 3 --pp 2"),
+                                "reference 1/2");
+    json_t *result = stagecoach_json(RUN HURRIED "--steps 3");
+    cr_expect(json_is_false(json_object_get(result, "finished")));
+    cr_expect(has_kept_scores() && !exists("run/metrics.jsonl"));
+    stagecoach_json(RUN HURRIED "--steps 3 --time-limit 1h");
+    expect_same_run("run", "whole");
+    cr_expect(!has_kept_scores());
+    must_fail(stagecoach(RUN "--time-limit 0.001 --save-every never --out other"), 1,
+              "--time-limit ran out before the reference had scored");
+}
+
+Test(dpo, so_does_that_of_a_run_which_is_made_longer) {
+    stagecoach_json(RUN "--steps 3 --eval-every 1 --out whole");
+    stagecoach_json(RUN "--steps 1 --eval-every 1 --out run");
+    expect_a_stop_while_scoring(stagecoach("train " HURRIED "--steps 3"), "reference 1/2");
+    outcome ran = stagecoach("train " HURRIED "--steps 3 --time-limit 1h");
+    cr_expect(ran.status == 0 && strstr(ran.err, "reference 1/1"), "%s", ran.err);
+    expect_same_run("run", "whole");
+}
+
+Test(dpo, the_kept_scores_of_another_model_or_precision_are_not_taken) {
+    static const char *const others[] = {"", "--precision bf16", "--model config.json",
+                                         "--model config.json --seed 1",
+                                         "--lora-rank 2 --quantize int8"};
+    for (int index = 0; index < STC_COUNT(others); index++)
+        expect_a_stop_while_scoring(
+            stagecoach(RUN HURRIED "--steps 3 --no-shuffle %s", others[index]), "reference 1/3");
+}
+
+Test(dpo, a_pair_whose_prompt_fills_the_row_is_told_of_and_not_counted) {
+    put_text("long.jsonl", "{\"prompt\": \"abc\", \"chosen\": \"1\", \"rejected\": \"2\"}\n"
+                           "{\"prompt\": \"abcde\", \"chosen\": \"1\", \"rejected\": \"2\"}\n"
+                           "{\"prompt\": \"abcd\", \"chosen\": \"12\", \"rejected\": \"2\"}\n");
+    outcome ran = stagecoach("train --model start --data long.jsonl --seq-len 4 --out run");
+    cr_expect(strstr(ran.err, "in 1 record, first at long.jsonl, line 2; such records count for "
+                              "nothing. If a prompt fills the row, raise --seq-len"),
+              "%s", ran.err);
+    cr_expect_eq(NUMBER_AT(json_in_file("run/summary.json"), "tokens"), 2);
 }
 
 Test(dpo, a_signal_ends_the_scoring_at_once_and_leaves_the_folder_free) {

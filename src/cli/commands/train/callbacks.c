@@ -81,7 +81,7 @@ static stc_status attach_model_files(void *context, const char *folder) {
     const training *t = context;
     stc_export_options options = {.tokenizer = t->engine.tokenizer,
                                   .chat_template = t->settings->chat_template};
-    STC_TRY(references_write(&t->references, folder));
+    STC_TRY(references_write(&t->references, folder, ""));
     return stc_language_model_attach(&t->engine.language_model, folder, &options);
 }
 

@@ -107,6 +107,7 @@ void training_show_event(void *context, stc_run_event event, const stc_run_state
         t->save_began = now;
         break;
     case STC_RUN_SAVED:
+        training_remove_kept_scores(t);
         if (state->saved_step == t->announced_step)
             console_note("saved   step %" PRId64, state->saved_step);
         break;

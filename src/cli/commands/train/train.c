@@ -61,6 +61,10 @@ static stc_status run(settings *s, stc_group *world) {
     stc_status status = training_prepare(&t);
     if (!status)
         status = train(&t);
+    if (t.was_cut_short) {
+        stc_status_free(status);
+        status = training_end_before_steps(&t);
+    }
     fingerprint_end_data(&t.digest_of_all);
     fingerprint_end_data(&t.data_digest);
     short_batch_release(&t.last_batch);

@@ -32,6 +32,8 @@ typedef struct training {
     int64_t end_row;   // where --epochs ends the run; 0 if --steps does
     short_batch last_batch;
     references references;
+    uint64_t scores_key; // of what decides the reference's scores, the same on all ranks
+    bool was_cut_short;  // by --time-limit, while the reference scored; its scores are kept
 
     progress progress;
     double save_began;      // the last one, or else the steps
@@ -67,6 +69,12 @@ STC_MUST_USE stc_status training_resume_fingerprints(training *t);
 // Once the run's length is known, and before its engine starts. It leaves a resumed run with all
 // the scores that it needs.
 STC_MUST_USE stc_status training_open_references(training *t);
+
+// Removes the scores that were kept for another start. Call it once a saved step has them.
+void training_remove_kept_scores(const training *t);
+
+// Ends a start that `was_cut_short`.
+STC_MUST_USE stc_status training_end_before_steps(training *t);
 
 // ---- callbacks.c ----
 
