@@ -131,6 +131,15 @@ Test(dpo, a_run_that_is_made_longer_scores_its_new_pairs_with_the_starting_model
     }
 }
 
+Test(dpo, which_it_finds_from_another_directory_too) {
+    stagecoach_json(RUN "--steps 1 --out run");
+    must_run("mkdir", "elsewhere");
+    cr_assert_eq(chdir("elsewhere"), 0);
+    outcome ran = stagecoach("train --resume --steps 2 --out ../run");
+    cr_assert_eq(chdir(".."), 0);
+    cr_expect(ran.status == 0 && strstr(ran.err, "/start is loaded again"), "%s", ran.err);
+}
+
 Test(dpo, new_data_is_scored_by_the_starting_model_or_not_at_all) {
     stagecoach_json(RUN "--steps 3 --out run");
     put_pairs("pairs.jsonl", 1, PAIRS);

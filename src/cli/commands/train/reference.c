@@ -5,8 +5,10 @@
 // The pass may be longer than a cluster's job. So until a step has them, the scores are kept in the
 // run's folder, where the next start finds them.
 #include "cli/commands/train/training.h"
+#include "cli/inputs/source.h"
 #include "cli/options/values.h"
 #include "cli/output/console.h"
+#include "cli/output/escape.h"
 #include "cli/output/results.h"
 
 #include <dirent.h>
@@ -122,6 +124,7 @@ typedef struct start {
     engine engine;
     settings settings;
     uint64_t expected;
+    stc_path anchored_model;
 } start;
 
 static stc_status check_start(void *context) {
@@ -139,8 +142,22 @@ static stc_status check_start(void *context) {
         engine_is_fresh(e) ? " or --seed" : "");
 }
 
+// A relative path was typed in the directory where the run was saved. In another, one such as
+// "sft/model" would pass for a name on the hub.
+static stc_status anchor_model(const training *t, start *opened) {
+    settings *s = &opened->settings;
+    stc_path directory = escape_restore_bytes(t->resumed.metadata.directory);
+    if (TYPED(s, model) || source_is_at_hand(s->model) || s->model[0] == '/')
+        return STC_OK;
+    STC_TRY(stc_path_join(directory.text, s->model, &opened->anchored_model));
+    if (stc_path_look(opened->anchored_model.text) != STC_PATH_MISSING)
+        s->model = opened->anchored_model.text;
+    return STC_OK;
+}
+
 static stc_status score_with_start(const training *t, start *opened) {
     settings *s = &opened->settings;
+    STC_TRY(stc_group_settle(t->engine.world, anchor_model(t, opened)));
     if (s->base_model && !stc_language_model_is_adapter(s->model)) { // the base has moved
         s->model = s->base_model;
         s->base_model = NULL;
@@ -159,7 +176,7 @@ static stc_status resume(training *t) {
     STC_TRY(read_kept_scores(t));
     if (!references_are_missing(&t->references, s))
         return STC_OK;
-    start opened = {{.world = t->engine.world}, *s, t->fingerprints.reference};
+    start opened = {{.world = t->engine.world}, *s, .expected = t->fingerprints.reference};
     stc_status status = score_with_start(t, &opened);
     engine_close(&opened.engine);
     return stc_status_wrap(status, "the run goes on to rows that its reference has not scored, so "
