@@ -1,9 +1,10 @@
 // The task "classify": a class or a score for a text, or for a pair of texts. Its head is that of
 // transformers' classes for sequence classification. One with a single output gives a score.
 //
-// A row is scored at one token: an encoder's first, or a decoder's last that is not the config's
-// pad_token_id. There STC_TARGETS has the class, or 0 for a score, and elsewhere STC_IGNORE. So
-// rows may lie end to end. In STC_PREDICT it reads STC_LENGTHS, and gives f32[rows, labels].
+// A row is scored at one token: an encoder's first, or a decoder's last that is not padding. There
+// STC_TARGETS has the class, or 0 for a score, and elsewhere STC_IGNORE. So rows may lie end to
+// end. In STC_PREDICT it reads STC_LENGTHS, knows only the config's pad_token_id as padding, and
+// gives f32[rows, labels].
 #ifndef STAGECOACH_CLASSIFY_H
 #define STAGECOACH_CLASSIFY_H
 
@@ -22,6 +23,7 @@ typedef struct stc_classify_options {
     // name the outputs of a source's head that has only LABEL_0, LABEL_1 and so on.
     const char *const *labels;
     int label_count;
+    bool only_if_fresh; // a source that has a head ignores them
 
     // Files of records, as for stc_dataset_open. Whole numbers are indices, any other number makes
     // the labels scores, and names are classes in sorted order.

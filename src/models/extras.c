@@ -34,7 +34,7 @@ static bool starts_with(const char *name, const char *start) {
 static bool is_in_a_block(const stc_architecture *architecture, const char *name) {
     const char *prefix = architecture->optional_prefix;
     return stc_block_of(architecture, name) >= 0 ||
-           (prefix && architecture->blocks &&
+           (prefix && architecture->blocks && starts_with(architecture->blocks, prefix) &&
             starts_with(name, architecture->blocks + strlen(prefix)));
 }
 

@@ -283,6 +283,15 @@ static stc_status load_weights(stc_hub_snapshot *snapshot, const stc_saved *save
     return stc_saved_bind(saved, opened->model, &opened->weights);
 }
 
+// PEFT keeps no names, so a head that it trained further has those of the base's own.
+static void take_adapters_head(const stc_base_role *base, stc_language_model *opened) {
+    if (!opened->source_has_head)
+        stc_config_set(opened->config, "problem_type", "null");
+    if (base->are_named || !opened->source_has_head || !stc_config_has(opened->config, "id2label"))
+        stc_config_set_object(opened->config, "id2label", base->labels);
+    opened->source_has_head = true;
+}
+
 // `place` is the source, or its folder in the hub's cache or in a step.
 static stc_status load_whole(const char *source, const char *place, stc_hub_snapshot *snapshot,
                              const stc_base_role *base, const stc_language_model_options *options,
@@ -293,10 +302,10 @@ static stc_status load_whole(const char *source, const char *place, stc_hub_snap
     if (!opened->architecture)
         return stc_config_status(opened->config);
     opened->family = opened->architecture->model_type;
-    if (base && base->labels)
-        stc_config_set_object(opened->config, "id2label", base->labels);
+    STC_TRY(stc_check_architecture(opened->architecture));
     STC_TRY(stc_set_task(source, options, opened));
-    opened->source_has_head |= base && base->labels;
+    if (base && base->labels && opened->task->class_suffix)
+        take_adapters_head(base, opened);
     STC_TRY(build(source, options, opened));
     if (opened->folder.text[0] && !options->without_weights)
         STC_TRY(load_weights(snapshot, saved, base, options, opened));

@@ -9,6 +9,7 @@ bool stc_is_preset(const char *source);
 // What an adapter says of its base.
 typedef struct stc_base_role {
     const stc_config *labels; // id2label, if the adapter has a classifier's head; otherwise NULL
+    bool are_named;           // they are the run's own, and not only LABEL_0 and so on
 } stc_base_role;
 
 // As stc_language_model_open, but it refuses an adapter and a saved step.

@@ -4,8 +4,6 @@
 
 #include <stagecoach/ext/architecture.h>
 
-#include <stdio.h>
-
 // ---- The head ----
 
 // BERT's is classifier(dropout(tanh(pooler(h)))), and a decoder's has only the classifier.
@@ -13,6 +11,7 @@ typedef struct head_layer {
     stc_backbone backbone;
     stc_projection pooler, classifier;
     double dropout;
+    bool reads_first_token;
     int32_t padding; // a token, or STC_NO_TOKEN
 } head_layer;
 
@@ -36,7 +35,7 @@ static stc_value last_positions(stc_graph *g, int32_t padding) {
 // Of h (B, T, C), as (B, C).
 static stc_value pool(stc_graph *g, const head_layer *layer, stc_value h) {
     stc_type type = stc_value_type(g, h);
-    if (layer->pooler.weight.id) {
+    if (layer->reads_first_token) {
         h = stc_slice(g, h, 1, 0, 1);
     } else {
         stc_value last =
@@ -97,7 +96,7 @@ static const char dropout_key[] = "classifier_dropout";
 
 static void add_head(stc_language_model *model) {
     const char *pooler = model->architecture->pooler;
-    head_layer layer = {model->backbone,
+    head_layer layer = {model->backbone, .reads_first_token = model->masked,
                         .padding = stc_config_token(model->config, "pad_token_id", 0)};
     if (pooler) {
         layer.pooler = add_projection(model, pooler, model->backbone.width, true);
@@ -112,12 +111,17 @@ static void add_head(stc_language_model *model) {
 
 // ---- Records ----
 
-static int64_t scored_position(const stc_language_model *model, const stc_tokenizer *tokenizer,
-                               const stc_tokens *ids) {
+// The head knows only the config's padding, so a decoder's row loses any other from its end.
+static int64_t trim_to_scored(const stc_language_model *model, const stc_tokenizer *tokenizer,
+                              stc_tokens *ids) {
+    if (model->masked)
+        return 0;
     int32_t padding = stc_padding_token(model, tokenizer);
-    int64_t position = model->architecture->pooler ? 0 : ids->count - 1;
+    int64_t position = ids->count - 1;
     while (position > 0 && ids->ids[position] == padding)
         position--;
+    if (padding != stc_config_token(model->config, "pad_token_id", 0))
+        ids->count = position + 1;
     return position;
 }
 
@@ -153,7 +157,7 @@ static void encode(stc_record *record, const void *context) {
     stc_tokens ids = {0}, types = {0};
     tokenize(record, &ids, &types);
     if (ids.count) {
-        int64_t position = scored_position(model, stc_record_tokenizer(record), &ids);
+        int64_t position = trim_to_scored(model, stc_record_tokenizer(record), &ids);
         stc_record_append(record, STC_INPUT_IDS, ids.ids, ids.count);
         put_one(record, STC_TARGETS, STC_IGNORE, ids.count, position, is_score ? 0 : label);
         if (model->masked)

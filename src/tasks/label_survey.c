@@ -132,7 +132,7 @@ static stc_status visit_records(const stc_classify_options *options,
                                                             &data_options, note_label, s)
                                         : stc_out_of_memory();
     stc_label_names_clear(&s->folded);
-    return stc_status_wrap(status, "finding the labels for a fresh head");
+    return status;
 }
 
 stc_status stc_survey_labels(const stc_classify_options *options, const stc_record_format *format,

@@ -125,7 +125,7 @@ static stc_status choose_labels(stc_config *config, bool has_head,
                                 const stc_record_format *format) {
     STC_TRY(keep_labels(config));
     STC_TRY(stc_config_status(config));
-    if (options->label_count > 0) {
+    if (options->label_count > 0 && !(has_head && options->only_if_fresh)) {
         STC_TRY(check_names(options));
         STC_TRY(has_head ? check_names_fit_head(config, options) : STC_OK);
         return write_labels(config, options->labels, options->label_count);
@@ -134,6 +134,7 @@ static stc_status choose_labels(stc_config *config, bool has_head,
         return STC_OK;
     stc_label_names found;
     stc_status status = stc_survey_labels(options, format, &found);
+    status = stc_status_wrap(status, "finding the labels for a fresh head");
     if (!status && found.count)
         status = write_labels(config, (const char *const *)found.names, found.count);
     stc_label_names_clear(&found);
@@ -161,13 +162,18 @@ stc_status stc_configure_labels(stc_config *config, bool has_head,
 // ---- Records ----
 
 stc_label stc_read_label(stc_record *record) {
-    stc_label label = {.is_number = stc_record_has_number(record, STC_LABEL_KEY)};
-    if (label.is_number) {
+    stc_key_kind kind = stc_record_kind_of(record, STC_LABEL_KEY);
+    stc_label label = {.is_number = stc_record_has_number(record, STC_LABEL_KEY),
+                       .is_boolean = kind == STC_KEY_BOOLEAN};
+    if (label.is_number)
         label.number = stc_record_number(record, STC_LABEL_KEY) + 0.0; // never -0
+    if (label.is_boolean)
+        snprintf(label.text, sizeof label.text, "%s", label.number != 0 ? "true" : "false");
+    else if (kind == STC_KEY_NUMBER)
         snprintf(label.text, sizeof label.text, "%.15g", label.number);
+    if (label.text[0])
         return label;
-    }
-    if (stc_record_kind_of(record, STC_LABEL_KEY) == STC_KEY_LIST)
+    if (kind == STC_KEY_LIST)
         stc_record_refuse(record, "\"label\" is a list, but a text has one class or one score");
     int64_t size = 0;
     const char *text = stc_record_text(record, STC_LABEL_KEY, &size);
@@ -183,9 +189,17 @@ stc_label stc_read_label(stc_record *record) {
     return label;
 }
 
-static bool is_a_number(const char *name) {
+// NAN unless it is one.
+static double number_in(const char *name) {
     char *end = NULL;
-    return isfinite(strtod(name, &end)) && end != name && !*end;
+    double number = strtod(name, &end);
+    return isfinite(number) && end != name && !*end ? number : NAN;
+}
+
+// Where a class has a number for its name, as with stars from 1 to 5, an index would be ambiguous.
+static bool takes_index(stc_config *config, int index) {
+    const char *name = name_of(config, index);
+    return name && isnan(number_in(name)) && isnan(number_in(name_of(config, 0)));
 }
 
 static void refuse_label(stc_record *record, stc_config *config, const stc_label *label) {
@@ -199,27 +213,48 @@ static void refuse_label(stc_record *record, stc_config *config, const stc_label
     }
     const char *quote = label->is_number ? "" : "\"";
     char indices[48] = "";
-    if (!is_a_number(name_of(config, 0)))
+    if (takes_index(config, 0))
         snprintf(indices, sizeof indices, ", or their indices from 0 to %d", count - 1);
     stc_record_refuse(record, "the model has no label %s%s%s; it has %s%s%s", quote, label->text,
                       quote, shown, count > MOST_SHOWN ? " and more" : "", indices);
 }
 
-// Where a class has a number for its name, as with stars from 1 to 5, its index would be ambiguous.
+// These give -1 if no class has it.
+static int32_t class_named(stc_config *config, const char *name) {
+    label_key key;
+    snprintf(key.text, sizeof key.text, "label2id.%s", name);
+    int32_t index = stc_config_token(config, key.text, 0);
+    return index >= 0 && strcmp(name_of(config, index), name) == 0 ? index : -1; // a dot ends a key
+}
+
+static int32_t class_of_truth(stc_config *config, bool truth) {
+    static const char *const names[][2] = {{"false", "true"}, {"False", "True"}, {"FALSE", "TRUE"},
+                                           {"no", "yes"},     {"No", "Yes"},     {"NO", "YES"}};
+    int32_t index = -1;
+    for (int each = 0; each < STC_COUNT(names) && index < 0; each++)
+        index = class_named(config, names[each][truth]);
+    return index;
+}
+
+static int32_t class_of_number(stc_config *config, double number) {
+    if (number >= 0 && number < STC_MOST_LABELS && number == floor(number) &&
+        takes_index(config, (int)number))
+        return (int32_t)number;
+    for (int index = 0; name_of(config, index); index++)
+        if (number_in(name_of(config, index)) == number)
+            return index;
+    return -1;
+}
+
 int32_t stc_read_class(stc_record *record, stc_config *config) {
     stc_label label = stc_read_label(record);
-    label_key key;
-    snprintf(key.text, sizeof key.text, "label2id.%s", label.text);
-    int32_t index = stc_config_token(config, key.text, 0);
-    if (index >= 0 && strcmp(name_of(config, index), label.text) == 0) // a dot may end a key
-        return index;
-    bool is_index = label.is_number && label.number >= 0 && label.number < STC_MOST_LABELS &&
-                    label.number == floor(label.number);
-    const char *name = is_index ? name_of(config, (int)label.number) : NULL;
-    if (name && !is_a_number(name))
-        return (int32_t)label.number;
-    refuse_label(record, config, &label);
-    return 0;
+    int32_t index = label.is_boolean ? class_of_truth(config, label.number != 0)
+                                     : class_named(config, label.text);
+    if (index < 0 && label.is_number)
+        index = class_of_number(config, label.number);
+    if (index < 0)
+        refuse_label(record, config, &label);
+    return index < 0 ? 0 : index;
 }
 
 double stc_read_score(stc_record *record) {

@@ -22,10 +22,10 @@ double stc_read_score(stc_record *record);
 
 enum { STC_LABEL_BYTES = 128 };
 
-// A label without the spaces around it. A number is spelled alike however the file has it.
+// A label without the spaces around it. A table's cell keeps its spelling, even if it is a number.
 typedef struct stc_label {
     char text[STC_LABEL_BYTES];
-    bool is_number;
+    bool is_number, is_boolean; // the second is also the first
     double number;
 } stc_label;
 

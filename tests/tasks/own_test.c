@@ -78,12 +78,15 @@ static void add_tagger(stc_language_model *model) {
     stc_parameter_options fresh = {.deviation = 0.1, .optional = true};
     stc_type type = STC_TYPE(STC_F32, OUTPUTS, model->backbone.width);
     tagger layer = {model->backbone,
-                    {.weight = stc_model_add_parameter(model->model, type, fresh, "tags.weight")}};
+                    {.weight = stc_model_add_parameter(model->model, type, fresh, "score.weight")}};
     stc_model_add_layer(model->model, tagger_forward, &layer, sizeof layer, "tags");
 }
 
-static const stc_task tagging = {
-    .name = "tagging", .class_suffix = "ForTags", .add_head = add_tagger};
+// Its weight has the name of a classifier's, but no labels.
+static const stc_task *const taggings[] = {
+    &(const stc_task){.name = "tagging", .class_suffix = "ForTags", .add_head = add_tagger},
+    &(const stc_task){.name = "tagging", .add_head = add_tagger},
+};
 
 static stc_trainer *trainer_of(const stc_language_model *model, stc_batch batch) {
     stc_trainer_options options = {.ranks = 2, .threads = 1, .optimizer = stc_sgd(0.01)};
@@ -103,18 +106,18 @@ Test(own, a_new_head_starts_fresh_beside_loaded_weights_and_is_exported_with_the
     stc_trainer_destroy(trainer);
     stc_language_model_close(&model);
 
-    for (int rank = 0; rank <= 2; rank += 2) {
-        stc_language_model_options options = {.task = &tagging, .lora_rank = rank};
+    for (int turn = 0; turn < 4; turn++) {
+        stc_language_model_options options = {.task = taggings[turn / 2], .lora_rank = turn % 2};
         EXPECT_OK(stc_language_model_open("base", &options, &model));
         cr_expect_null(model.unused_tensor, "the untied language head is left out");
         EXPECT_ERROR(stc_language_model_export(&model, NULL, "tags", NULL), STC_INVALID, "draws");
         trainer = trainer_of(&model, batch);
         stc_tensor loaded = weights_of(trainer, model.model, "model.norm.weight");
         expect_close(&loaded, &norm, 0, "the backbone");
-        stc_tensor fresh = weights_of(trainer, model.model, "tags.weight");
+        stc_tensor fresh = weights_of(trainer, model.model, "score.weight");
         stc_result result, again;
         EXPECT_OK(stc_trainer_step(trainer, batch, &result));
-        stc_tensor trained = weights_of(trainer, model.model, "tags.weight");
+        stc_tensor trained = weights_of(trainer, model.model, "score.weight");
         cr_expect_arr_neq(trained.data, fresh.data, (size_t)stc_type_bytes(fresh.type));
         EXPECT_OK(stc_trainer_evaluate(trainer, batch, &result));
         EXPECT_OK(stc_language_model_export(&model, trainer, "tags", NULL));
@@ -155,7 +158,7 @@ static void build_bigram(stc_language_model *model) {
         stc_model_add_parameter(model->model, STC_TYPE(STC_F32, model->vocabulary, SMALL_WIDTH),
                                 (stc_parameter_options){.deviation = 1}, "model.embed.weight");
     stc_model_add_layer(model->model, bigram_forward, &table, sizeof table, "embedding");
-    model->backbone = (stc_backbone){SMALL_WIDTH, .deviation = 0.1, .tokens = {table}};
+    model->backbone = (stc_backbone){SMALL_WIDTH, .deviation = 0.1, .tokens = {.weight = table}};
 }
 
 static const stc_architecture bigram = {
@@ -221,4 +224,27 @@ Test(own, a_family_takes_the_built_in_tasks_and_its_export_opens_again) {
     EXPECT_OK(stc_language_model_open("export", &options, &model));
     cr_expect(stc_model_find_parameter(model.model, "score.weight").id);
     stc_language_model_close(&model);
+}
+
+static void build_nothing(stc_language_model *model) {
+    (void)model;
+}
+
+Test(own, a_family_that_lacks_a_field_is_refused_by_its_name) {
+    stc_architecture family;
+    stc_language_model model;
+    stc_language_model_options options = {.architectures =
+                                              (const stc_architecture *const[]){&family, NULL}};
+#define EXPECT_REFUSED(field, value, words)                                                        \
+    family = bigram;                                                                               \
+    family.field = value;                                                                          \
+    EXPECT_ERROR(open_small("bigram", "", &options, &model), STC_INVALID, words)
+    EXPECT_REFUSED(model_type, NULL, "needs a model_type");
+    EXPECT_REFUSED(class_prefix, NULL, "needs its `class_prefix`");
+    EXPECT_REFUSED(language_class, NULL, "needs its `language_class`");
+    EXPECT_REFUSED(build, NULL, "needs its `build`");
+    EXPECT_REFUSED(embedding, NULL, "needs its `embedding`");
+    EXPECT_REFUSED(decoder, NULL, "needs its `decoder`");
+    EXPECT_REFUSED(head, NULL, "needs its `head`");
+    EXPECT_REFUSED(build, build_nothing, "must set vocabulary");
 }

@@ -7,7 +7,8 @@
 
 STC_BEGIN_DECLARATIONS
 
-// Names are those of transformers. Lists end with NULL, and may be NULL themselves.
+// Names are those of transformers. Lists end with NULL. It needs its first five fields,
+// `embedding`, `decoder` and `head`, and any other may be zero.
 typedef struct stc_architecture {
     const char *model_type;
     stc_backbone_kind kind;

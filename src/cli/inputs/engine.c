@@ -83,7 +83,7 @@ static stc_status open_sources(void *context) {
     stc_language_model_close(model);
     if (!step && !e->ignores_task)
         STC_TRY(task_choose(e->world, s, options));
-    STC_TRY(task_ask(s, &e->task, &options));
+    STC_TRY(task_ask(s, step, &e->task, &options));
     STC_TRY(source_open_model(e->world, s->model, options, model));
     if (step && e->resumed.other_model)
         STC_TRY(store_frozen_as_step(model->model, step));

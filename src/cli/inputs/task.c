@@ -11,20 +11,57 @@
 
 // ---- Asking ----
 
+static char *without_spaces(char *name) {
+    for (size_t length = strlen(name); length && strchr(" \t", name[length - 1]);)
+        name[--length] = '\0';
+    return name + strspn(name, " \t");
+}
+
 static stc_status split_labels(const char *list, task_request *request) {
     const char **labels = (const char **)calloc(strlen(list) + 1, sizeof *labels);
     request->classify.labels = labels;
     request->label_text = strdup(list);
     if (!labels || !request->label_text)
         return stc_out_of_memory();
-    for (char *rest = request->label_text; rest;) {
-        char *name = strsep(&rest, ",");
-        labels[request->classify.label_count++] = name + strspn(name, " ");
-    }
+    for (char *rest = request->label_text; rest;)
+        labels[request->classify.label_count++] = without_spaces(strsep(&rest, ","));
     return STC_OK;
 }
 
-stc_status task_ask(const settings *s, task_request *request, stc_language_model_options *options) {
+// NULL past the last.
+static const char *label_at(stc_config *config, int index) {
+    char key[32];
+    snprintf(key, sizeof key, "id2label.%d", index);
+    return stc_config_string(config, key, NULL);
+}
+
+static int count_labels(stc_config *config) {
+    int count = 0;
+    while (label_at(config, count))
+        count++;
+    return count;
+}
+
+// The step's head was trained for these, whatever the data has by now.
+static stc_status take_saved_labels(const stc_saved *step, task_request *request) {
+    const char *folder = stc_saved_attachments(step);
+    stc_path path;
+    STC_TRY(stc_path_join(
+        folder, stc_path_holds(folder, STC_ADAPTER_BASE) ? STC_ADAPTER_BASE : "config.json",
+        &path));
+    STC_TRY(stc_config_read(path.text, &request->saved_config));
+    int count = count_labels(request->saved_config);
+    const char **labels = (const char **)calloc((size_t)count + 1, sizeof *labels);
+    if (!labels)
+        return stc_out_of_memory();
+    for (int index = 0; index < count; index++)
+        labels[index] = label_at(request->saved_config, index);
+    request->classify = (stc_classify_options){labels, count, .only_if_fresh = true};
+    return STC_OK;
+}
+
+stc_status task_ask(const settings *s, const stc_saved *resumed, task_request *request,
+                    stc_language_model_options *options) {
     task_release(request);
     options->task = request->task = s->task ? stc_find_task(s->task) : NULL;
     request->dpo.beta = s->dpo_beta;
@@ -34,22 +71,26 @@ stc_status task_ask(const settings *s, task_request *request, stc_language_model
     request->classify = (stc_classify_options){
         .data = s->data.items, .data_count = s->data.count, .data_options = data_file_options(s)};
     options->task_options = &request->classify;
-    return s->labels ? split_labels(s->labels, request) : STC_OK;
+    if (s->labels)
+        return split_labels(s->labels, request);
+    return resumed ? take_saved_labels(resumed, request) : STC_OK;
 }
 
 void task_release(task_request *request) {
     free((void *)request->classify.labels);
     free(request->label_text);
+    stc_config_destroy(request->saved_config);
     *request = (task_request){0};
 }
 
 stc_status task_fingerprint_source(const stc_group *world, const settings *s, const char *source,
-                                   const stc_saved *saved, uint64_t *out_digest) {
+                                   const stc_saved *saved, const stc_saved *resumed,
+                                   uint64_t *out_digest) {
     stc_language_model_options options = {
         .saved = saved, .base = s->base_model, .unchecked_base = true};
     task_request request = {0};
     stc_language_model model = {0};
-    stc_status status = task_ask(s, &request, &options);
+    stc_status status = task_ask(s, resumed, &request, &options);
     if (!status)
         status = source_open_model(world, source, options, &model);
     if (!status)
@@ -116,24 +157,20 @@ stc_status task_adopt(const stc_language_model *model, settings *s) {
 stc_path task_describe(const stc_language_model *model) {
     enum { MOST_NAMED = 8 };
     stc_path words;
-    snprintf(words.text, sizeof words.text, "%s", model->task->name);
-    for (int index = 0; model->task->class_suffix && index <= MOST_NAMED; index++) {
-        char key[32];
-        snprintf(key, sizeof key, "id2label.%d", index);
-        const char *name = stc_config_string(model->config, key, NULL);
-        size_t length = strlen(words.text);
-        if (!name)
-            break;
-        if (!index)
-            length += (size_t)snprintf(
-                words.text + length, sizeof words.text - length, ", with %s head for %s",
-                model->source_has_head ? "its" : "a fresh",
-                stc_config_has(model->config, "id2label.1") ? "the classes" : "the score");
-        snprintf(words.text + length, sizeof words.text - length, "%s %s", index ? "," : "",
-                 index == MOST_NAMED  ? "and more"
-                 : strlen(name) < 128 ? name
-                                      : "...");
+    int count = model->task->class_suffix ? count_labels(model->config) : 0;
+    char *end = words.text, *limit = words.text + sizeof words.text;
+    end += snprintf(end, (size_t)(limit - end), "%s", model->task->name);
+    if (count)
+        end += snprintf(end, (size_t)(limit - end), ", with %s head for %s",
+                        model->source_has_head ? "its" : "a fresh",
+                        count > 1 ? "the classes" : "the score");
+    for (int index = 0; index < count && index < MOST_NAMED; index++) {
+        const char *name = label_at(model->config, index);
+        end += snprintf(end, (size_t)(limit - end), "%s %s", index ? "," : "",
+                        strlen(name) < 128 ? name : "...");
     }
+    if (count > MOST_NAMED)
+        snprintf(end, (size_t)(limit - end), " and %d more", count - MOST_NAMED);
     return words;
 }
 

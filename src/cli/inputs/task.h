@@ -8,19 +8,21 @@
 typedef struct task_request {
     const stc_task *task; // NULL for the model's own
     stc_classify_options classify;
-    char *label_text; // that its labels point into
+    char *label_text;         // that its labels point into,
+    stc_config *saved_config; // or this
     stc_dpo_options dpo;
 } task_request;
 
-// Asks for the task of `s`, if that has been resolved, and with its options.
-STC_MUST_USE stc_status task_ask(const settings *s, task_request *request,
+// Asks for the task of `s`, if that has been resolved, and with its options. A fresh head gets the
+// labels of the step that is resumed, unless that is NULL.
+STC_MUST_USE stc_status task_ask(const settings *s, const stc_saved *resumed, task_request *request,
                                  stc_language_model_options *options);
 void task_release(task_request *request);
 
 // Opens a source for the task of `s`, only to take its fingerprint.
 STC_MUST_USE stc_status task_fingerprint_source(const stc_group *world, const settings *s,
                                                 const char *source, const stc_saved *saved,
-                                                uint64_t *out_digest);
+                                                const stc_saved *resumed, uint64_t *out_digest);
 
 // Resolves --task where the records or an option have a say, and otherwise leaves it to the model.
 // `options` are those that the model will be opened with. It waits for no other rank.

@@ -47,8 +47,8 @@ static stc_status print_config(const stc_language_model *base, FILE *text) {
     for (const char *const *key = base->adapter->architecture->dropout_keys; key && *key; key++)
         stc_config_set(copy, *key, "null");
     if (base->task->class_suffix) // the adapter has the head
-        for (const char *const *key =
-                 (const char *const[]){"id2label", "label2id", base->task->dropout_key, NULL};
+        for (const char *const *key = (const char *const[]){"id2label", "label2id", "problem_type",
+                                                            base->task->dropout_key, NULL};
              *key; key++)
             stc_config_set(copy, *key, "null");
     stc_status status = stc_config_status(copy);
@@ -240,7 +240,6 @@ static stc_status open_model(const char *source, const stc_language_model_option
                                         .cache_source_positions = options->cache_source_positions,
                                         .without_weights = options->without_weights,
                                         .hub = options->hub,
-
                                         .task_options = options->task_options,
                                         .architectures = options->architectures};
     plain.hub.commit = NULL;
@@ -248,7 +247,8 @@ static stc_status open_model(const char *source, const stc_language_model_option
     stc_config *labels = NULL;
     STC_TRY(stc_adapter_task(opened->adapter, options->task, &plain.task));
     STC_TRY(stc_adapter_labels(opened->adapter, &labels));
-    stc_status status = stc_open_base(source, (stc_base_role){labels}, &plain, &base);
+    stc_base_role role = {labels, stc_config_has(opened->adapter->record, "id2label")};
+    stc_status status = stc_open_base(source, role, &plain, &base);
     stc_config_destroy(labels);
     STC_TRY(status);
     base.saved = opened->saved;

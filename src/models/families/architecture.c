@@ -19,7 +19,7 @@ const stc_architecture *stc_find_architecture(stc_config *config,
     char known[256] = "";
     for (int table = 0; table < STC_COUNT(tables); table++) {
         for (const stc_architecture *const *each = tables[table]; each && *each; each++) {
-            if (strcmp((*each)->model_type, model_type) == 0)
+            if (!(*each)->model_type || strcmp((*each)->model_type, model_type) == 0)
                 return *each;
             size_t length = strlen(known);
             snprintf(known + length, sizeof known - length, "%s\"%s\"", length ? ", " : "",
@@ -28,6 +28,29 @@ const stc_architecture *stc_find_architecture(stc_config *config,
     }
     stc_config_refuse(config, "model_type", "it must be a family that this version has: %s", known);
     return NULL;
+}
+
+stc_status stc_check_architecture(const stc_architecture *family) {
+    if (!family->model_type)
+        return stc_fail(STC_INVALID, "an stc_architecture needs a model_type");
+    const struct {
+        const char *field;
+        bool is_set;
+    } needs[] = {
+        {"kind", family->kind == STC_DECODER_ONLY || family->kind == STC_ENCODER_ONLY ||
+                     family->kind == STC_ENCODER_DECODER},
+        {"class_prefix", family->class_prefix},
+        {"language_class", family->language_class},
+        {"build", family->build},
+        {"embedding", family->embedding},
+        {"decoder", family->decoder},
+        {"head", family->head},
+    };
+    for (int index = 0; index < STC_COUNT(needs); index++)
+        if (!needs[index].is_set)
+            return stc_fail(STC_INVALID, "the stc_architecture of %s needs its `%s`",
+                            family->model_type, needs[index].field);
+    return STC_OK;
 }
 
 bool stc_ends_with_any(const char *name, const char *const *suffixes) {
@@ -59,16 +82,21 @@ bool stc_head_is_tied(const stc_language_model *language_model) {
            !stc_model_find_parameter(language_model->model, name).id;
 }
 
-static void add_backbone_and_head(stc_language_model *language_model) {
+static stc_status add_backbone_and_head(stc_language_model *language_model) {
     language_model->architecture->build(language_model);
+    STC_TRY(stc_config_status(language_model->config));
+    if (language_model->vocabulary <= 0 || language_model->positions <= 0 ||
+        language_model->backbone.width <= 0)
+        return stc_fail(STC_INVALID,
+                        "the `build` of %s must set vocabulary, positions and backbone.width",
+                        language_model->family);
     language_model->task->add_head(language_model);
+    return stc_config_status(language_model->config);
 }
 
 stc_status stc_add_layers(stc_language_model *language_model) {
-    if (!language_model->without_dropout) {
-        add_backbone_and_head(language_model);
-        return STC_OK;
-    }
+    if (!language_model->without_dropout)
+        return add_backbone_and_head(language_model);
     stc_config *own = language_model->config, *copy = NULL;
     STC_TRY(stc_config_copy(own, &copy));
     for (const char *const *key = language_model->architecture->dropout_keys; key && *key; key++) {
@@ -76,9 +104,8 @@ stc_status stc_add_layers(stc_language_model *language_model) {
         stc_config_set_number(copy, *key, 0);
     }
     language_model->config = copy;
-    add_backbone_and_head(language_model);
+    stc_status status = add_backbone_and_head(language_model);
     language_model->config = own;
-    stc_status status = stc_config_status(copy);
     stc_config_destroy(copy);
     return status;
 }

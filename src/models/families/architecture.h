@@ -32,4 +32,7 @@ STC_MUST_USE stc_status stc_build_model(stc_language_model *language_model);
 // Sets the counts of a built model's elements. It fails if all are frozen.
 STC_MUST_USE stc_status stc_count_parameters(stc_language_model *language_model);
 
+// Refuses one that lacks a field with no default. One with no model_type is found for any config.
+STC_MUST_USE stc_status stc_check_architecture(const stc_architecture *family);
+
 #endif

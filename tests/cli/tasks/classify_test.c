@@ -65,6 +65,7 @@ Test(classify, a_fresh_head_follows_the_labels) {
         {"\" good\"", "\"bad \"", "\"so\"", "", NAMED},
         {"1", "\"bad\"", "2", "--labels bad,good,so", NAMED},
         {"1", "-1", "1", "--labels=-1,1", "{\"0\": \"-1\", \"1\": \"1\"}"},
+        {"1", "\"bad\"", "2", "--labels bad\t,\tgood,so", NAMED},
         {"5", "1", "3", "--labels stars", "{\"0\": \"stars\"}"},
     };
     put_family(GPT2);
@@ -132,6 +133,73 @@ Test(classify, an_index_is_not_taken_where_the_names_are_numbers) {
     put_records("data.jsonl", "2", "1", "0");
     must_fail(stagecoach(BRIEFLY "--data data.jsonl --labels 1,2,3"), 2,
               "line 3: the model has no label 0; it has \"1\", \"2\", \"3\"\n");
+}
+
+Test(classify, a_label_finds_its_class_however_both_are_spelled) {
+    static const char *const cases[][4] = {
+        {"a.jsonl", "true", "true,false", "0"}, {"a.jsonl", "false", "True,False", "1"},
+        {"a.jsonl", "true", "YES,NO", "0"},     {"a.jsonl", "true", "ham,spam", "1"},
+        {"a.jsonl", "1", "0.5,2.0,1.0", "2"},   {"a.jsonl", "1", "1.0,other", "0"},
+        {"a.csv", "01", "02,03,01", "2"},       {"a.csv", "+1", "+1,-1", "0"},
+        {"a.csv", "1.10", "1.1,1.2,1.10", "2"}, {"a.csv", "2.0", "1,2,3", "1"},
+        {"a.csv", "1.0", "bad,good", "1"},      {"a.csv", "a.b", "a,a.b", "1"},
+    };
+    put_family(GPT2);
+    for (int index = 0; index < STC_COUNT(cases); index++) {
+        const char *const *each = cases[index];
+        char text[64];
+        snprintf(text, sizeof text,
+                 strstr(each[0], "csv") ? "text,label\nx,%s\n"
+                                        : "{\"text\": \"x\", \"label\": %s}\n",
+                 each[1]);
+        put_text(each[0], "%s", text);
+        outcome shown = stagecoach("tokenize --model config.json --show 1 --data %s --labels %s",
+                                   each[0], each[2]);
+        snprintf(text, sizeof text, "targets: %s\n", each[3]);
+        cr_expect(strstr(shown.out, text), "%s among %s: %s%s", each[1], each[2], shown.out,
+                  shown.err);
+    }
+}
+
+Test(classify, a_resumed_run_keeps_its_labels_whatever_its_new_data_has) {
+    put_named(LLAMA);
+    stagecoach_json("train " RAGGED "--steps 1 --out base");
+    put_records("fewer.jsonl", "\"so\"", "\"so\"", "\"so\"");
+    put_records("other.jsonl", "\"a\"", "\"bad\"", "\"good\"");
+    for (int rank = 0; rank <= 2; rank += 2) {
+        stagecoach_json("train --model base/model --data named.jsonl --steps 2 --save-every 1 %s "
+                        "--overwrite --out whole",
+                        rank ? "--lora-rank 2" : "");
+        must_run("rm", "-rf run");
+        copy_as_killed("whole", "run", 1);
+#define RESUME "train --resume --model base/model --out run --allow-change data "
+        must_fail(stagecoach(RESUME "--data other.jsonl --allow-change model"), 2,
+                  "line 1: the model has no label \"a\"");
+        stagecoach_json(RESUME "--data fewer.jsonl");
+        stagecoach_json("eval --model run/model --data named.jsonl");
+    }
+}
+
+#define ADAPT "train --data named.jsonl --steps 1 --lora-rank 2 --save-every never --out run "
+
+Test(classify, an_adapter_that_names_no_labels_has_those_of_its_bases_head) {
+    put_named(BERT);
+    stagecoach_json(CLASSIFY "--data named.jsonl --steps 1 --out base");
+    stagecoach_json(ADAPT "--model base/model");
+    double loss = NUMBER_AT(stagecoach_json("eval --model run/model --data named.jsonl"), "loss");
+    must_run("rm", "run/model/adapter_base.json"); // which leaves what PEFT writes
+    cr_expect_eq(NUMBER_AT(stagecoach_json("eval --model run/model --data named.jsonl"), "loss"),
+                 loss);
+}
+
+Test(classify, an_adapter_opens_whatever_problem_its_headless_base_names) {
+    put_named(LLAMA);
+    stagecoach_json("train " RAGGED "--steps 1 --out base");
+    json_t *config = json_in_file("base/model/config.json");
+    json_object_set_new(config, "problem_type", json_string("regression"));
+    cr_assert_eq(json_dump_file(config, "base/model/config.json", 0), 0);
+    stagecoach_json(ADAPT "--model base/model");
+    stagecoach_json("eval --model run/model --data named.jsonl");
 }
 
 Test(classify, a_config_and_its_weights_must_agree_on_the_head) {

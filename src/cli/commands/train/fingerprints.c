@@ -12,7 +12,7 @@ stc_status fingerprint_source(const engine *e, const settings *s, uint64_t *out_
         return fingerprint_model(opened, out_digest);
     bool is_a_folder = opened->file && !opened->adapter_folder.text[0];
     return task_fingerprint_source(e->world, s, is_a_folder ? opened->folder.text : s->model,
-                                   opened->saved, out_digest);
+                                   opened->saved, NULL, out_digest);
 }
 
 static stc_status fingerprint_own_source(void *context) {

@@ -104,7 +104,7 @@ static stc_status compare_model(void *context) {
     const option *of = OPTION_OF(model);
     if (stc_hub_is_name(s->model) && !allowed_changes_include(s, of))
         return check_change(r, s, of, "", "");
-    STC_TRY(task_fingerprint_source(asked->world, s, s->model, NULL, &asked->digest));
+    STC_TRY(task_fingerprint_source(asked->world, s, s->model, NULL, r->saved, &asked->digest));
     uint64_t before = r->metadata.fingerprints.model;
     if (asked->digest == before)
         return STC_OK;
