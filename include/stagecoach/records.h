@@ -107,7 +107,7 @@ bool stc_record_has_number(const stc_record *record, const char *key);
 // Whether it has one of a format's sets of keys, or for NULL those of a language model's record.
 bool stc_record_suits(const stc_record *record, const stc_record_format *format);
 
-// ---- Reading. Each refuses a key that is missing, or of another kind. ----
+// ---- Reading. Each refuses a key that is missing, of another kind, or an empty list. ----
 //
 // The keys that nothing reads are among the data set's `ignored_keys`. But an unread "weight",
 // "sample_weight" or "loss_weight" must be 0 or 1, and 0 turns the row's targets into padding.
