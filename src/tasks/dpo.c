@@ -30,8 +30,22 @@ static bool append_side(stc_record *record, int side, stc_labelled_ids text) {
     return targets && text.labels[targets] != STC_IGNORE;
 }
 
+// Texts that begin with their prompt need no key for it, so one under another name would be lost.
+static void refuse_misnamed_prompt(stc_record *record) {
+    static const char *const keys[] = {"question", "instruction", "input", "query"};
+    if (stc_record_has(record, "prompt") || stc_record_kind_of(record, "chosen") != STC_KEY_TEXT)
+        return;
+    for (int index = 0; index < STC_COUNT(keys); index++)
+        if (stc_record_has(record, keys[index]))
+            stc_record_refuse(record,
+                              "the record has \"%s\" and no \"prompt\"; if that is its prompt, "
+                              "rename the key, and otherwise remove it",
+                              keys[index]);
+}
+
 static void encode(stc_record *record, const void *context) {
     (void)context;
+    refuse_misnamed_prompt(record);
     stc_labelled_ids replies[BOTH];
     stc_record_two_replies(record, "prompt", "chosen", "rejected", replies);
     bool is_scored = false;

@@ -75,6 +75,7 @@ Test(dpo, a_record_that_is_no_pair_is_refused_with_its_line) {
         {"{'prompt': [" USER "], 'chosen': [" GOOD "], 'rejected': [{'role': 'assistant', "
          "'content': 'b', 'weight': 0}]}",
          "a turn of \"rejected\" asks not to be scored"},
+        {"{'question': 'q', 'chosen': 'b', 'rejected': 'c'}", "\"question\" and no \"prompt\""},
         {"{'chosen': 'b', 'rejected': 'c', 'system': 's'}", "it has \"system\""},
         {"{'chosen': 'b', 'rejected': 'c', 'tools': [1]}", "it has \"tools\""},
     };
