@@ -9,7 +9,7 @@ foreach(example mlp unet encoder_decoder custom_op own_schedule)
     target_link_libraries(${example} PRIVATE stagecoach::stagecoach m)
 endforeach()
 
-foreach(example resumable_run parallel_mlp contrastive distill vit)
+foreach(example resumable_run parallel_mlp contrastive distill vit lion)
     add_executable(${example} ${example}.c)
     target_link_libraries(${example} PRIVATE stagecoach::stagecoach m)
 endforeach()

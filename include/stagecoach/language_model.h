@@ -156,6 +156,12 @@ typedef struct stc_new_token {
 STC_MUST_USE stc_status stc_language_model_add_tokens(stc_language_model *language_model,
                                                       const stc_new_token *tokens, int count);
 
+// Puts the matrices of the blocks' linear layers, and those of their LoRA, in an optimizer group.
+// These are what Muon is meant for: no embedding, head, bias or gain. Call it after any tokens have
+// been added, and before a trainer has the model.
+STC_MUST_USE stc_status stc_language_model_group_matrices(const stc_language_model *language_model,
+                                                          int group);
+
 typedef struct stc_export_options {
     bool replace_dtype;       // the weights are rounded to `dtype`; otherwise no bit is lost
     stc_dtype dtype;          // STC_F32, STC_F16 or STC_BF16

@@ -91,6 +91,9 @@ void stc_model_add_scalar(stc_model *model, const char *name, double initial);
 // Makes a parameter as if it had been declared frozen.
 void stc_model_freeze(stc_model *model, stc_parameter parameter);
 
+// Makes a parameter as if it had been declared in this optimizer group.
+void stc_model_set_group(stc_model *model, stc_parameter parameter, int group);
+
 // Makes a frozen parameter as if it had been declared with this storage format.
 void stc_model_set_storage(stc_model *model, stc_parameter parameter, stc_storage_format format);
 

@@ -12,9 +12,16 @@ STC_BEGIN_DECLARATIONS
 typedef enum stc_state {
     STC_WEIGHTS,
     STC_GRADIENT,      // of the step so far; it moves only in full
-    STC_FIRST_MOMENT,  // AdamW's mean, or SGD's velocity
-    STC_SECOND_MOMENT, // AdamW's mean square
+    STC_FIRST_MOMENT,  // AdamW's mean, or SGD's velocity, or the first state of another rule
+    STC_SECOND_MOMENT, // AdamW's mean square, or the second
+    STC_THIRD_STATE,
+    STC_FOURTH_STATE,
 } stc_state;
+
+// Finds a state of a parameter's optimizer by the name that its rule gives it: "momentum" for Muon,
+// and "first_moment" and "second_moment" for SGD and AdamW.
+STC_MUST_USE stc_status stc_trainer_find_state(const stc_trainer *trainer, stc_parameter parameter,
+                                               const char *name, stc_state *out_state);
 
 // ---- Full ----
 

@@ -19,17 +19,20 @@ stc_group *stc_group_along(const stc_mesh *mesh, stc_mesh_axis axis) {
     return groups[axis];
 }
 
-static stc_status split_axes(stc_group *world, stc_mesh_sizes sizes, stc_mesh *mesh) {
-    stc_group *stage = NULL;
+static stc_status split_axes(stc_group *world, stc_mesh_sizes sizes, int shards, stc_mesh *mesh) {
+    stc_group *stage = NULL, *column = NULL;
     STC_TRY(stc_group_split(world, sizes.dp * sizes.cp * sizes.tp, &stage, &mesh->pipeline));
     stc_status status = stc_group_split(stage, sizes.tp, &mesh->tensor, &mesh->replicas);
+    if (!status)
+        status = stc_group_split(stage, shards * sizes.tp, &mesh->shards_and_tensor, &column);
+    stc_group_destroy(column);
     stc_group_destroy(stage);
     return status ? status : stc_group_split(mesh->replicas, sizes.cp, &mesh->context, &mesh->data);
 }
 
 stc_status stc_mesh_create(stc_group *world, stc_mesh_shape shape, stc_mesh *out_mesh) {
     *out_mesh = (stc_mesh){.rank.mesh = out_mesh};
-    STC_TRY(split_axes(world, shape.sizes, out_mesh));
+    STC_TRY(split_axes(world, shape.sizes, shape.shards, out_mesh));
     STC_TRY(
         stc_group_split(out_mesh->replicas, shape.shards, &out_mesh->shards, &out_mesh->across));
     stc_group *column = NULL;
@@ -47,9 +50,10 @@ stc_status stc_mesh_create(stc_group *world, stc_mesh_shape shape, stc_mesh *out
 }
 
 void stc_mesh_clear(stc_mesh *mesh) {
-    stc_group *groups[] = {mesh->pipeline, mesh->data,         mesh->context,  mesh->tensor,
-                           mesh->replicas, mesh->shards,       mesh->reducers, mesh->across,
-                           mesh->in_node,  mesh->between_nodes};
+    stc_group *groups[] = {
+        mesh->pipeline, mesh->data,          mesh->context,          mesh->tensor,
+        mesh->replicas, mesh->shards,        mesh->reducers,         mesh->across,
+        mesh->in_node,  mesh->between_nodes, mesh->shards_and_tensor};
     for (int i = 0; i < STC_COUNT(groups); i++)
         stc_group_destroy(groups[i]);
     stc_free(mesh->transfers);

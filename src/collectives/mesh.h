@@ -56,6 +56,8 @@ typedef struct stc_mesh {
     stc_group *reducers;
     stc_group *across; // those of them that hold the same shard
 
+    stc_group *shards_and_tensor; // the shards of every tp rank, which has the inner coordinate
+
     // The two levels of the reducers, or of the ranks across, if either group has two.
     stc_group *in_node;
     stc_group *between_nodes;

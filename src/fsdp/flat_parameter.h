@@ -7,6 +7,7 @@
 #ifndef STC_FSDP_FLAT_PARAMETER_H
 #define STC_FSDP_FLAT_PARAMETER_H
 
+#include <stagecoach/optimizer.h>
 #include <stagecoach/storage.h>
 #include <stagecoach/tensor.h>
 
@@ -21,6 +22,12 @@ typedef struct stc_slot {
     int64_t padded_count; // with the padding that follows it
 } stc_slot;
 
+// All of a unit's parameters have one optimizer, so that none has room for another's states.
+typedef struct stc_unit_optimizer {
+    const stc_optimizer *settings;
+    int states;
+} stc_unit_optimizer;
+
 typedef struct stc_unit {
     const char *name;
     stc_shard_layout shard_layout; // of one replica, for ignored parameters
@@ -29,6 +36,7 @@ typedef struct stc_unit {
     stc_dtype used;                // the gathered weights
     stc_dtype summed;              // gradients and optimizer state
     stc_dtype reduced;             // gradients between replicas
+    stc_unit_optimizer optimizer;
     bool tied;
     bool trained;
     bool buffers; // layers may update them, so they read them as stored and never from a copy

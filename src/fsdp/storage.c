@@ -84,7 +84,7 @@ static void add_accumulator(stc_parameter_storage *s, int index, int layer, stc_
     stc_storage_rules rules = rules_of(s, unit);
     stc_unit_state *state = &s->states[index];
     int rank = stc_rank_of_layer(s, layer);
-    for (int i = 0; state->accumulators.count == 0 && i < s->options.optimizer_states; i++)
+    for (int i = 0; state->accumulators.count == 0 && i < unit->optimizer.states; i++)
         state->optimizer_states[i] = reserve_by_rule(s, rank, unit, unit->summed, rules.state);
 
     stc_accumulator accumulator = {.rank = rank, .layer = unit->tied ? layer : -1};
@@ -101,7 +101,8 @@ static stc_status lay_out_units(stc_parameter_storage *s, const stc_model_usage 
                                 stc_heap *heap) {
     const stc_storage_options *options = &s->options;
     STC_TRY(stc_wrap_parameters(usage->parameters, usage->parameter_count, &options->sharding,
-                                &options->compiled, s->shard_layout, heap, &s->units));
+                                &options->compiled, options->optimizers, s->shard_layout, heap,
+                                &s->units));
     s->states = STC_NEW(heap, stc_unit_state, s->units.count);
     s->slot_of = STC_NEW(heap, stc_slot_index, usage->parameter_count + 1);
     s->needs = STC_NEW(heap, stc_needs, options->ranks);

@@ -4,12 +4,12 @@
 #ifndef STC_FSDP_STORAGE_H
 #define STC_FSDP_STORAGE_H
 
+#include <stagecoach/ext/optimizer.h>
+
 #include "collectives/mesh.h"
 #include "fsdp/flat_parameter.h"
 #include "model/compiled_model.h"
 #include "program/program.h"
-
-enum { STC_MAX_OPTIMIZER_STATES = 2 };
 
 typedef struct stc_storage_options {
     stc_compiled_model_options compiled;
@@ -18,12 +18,12 @@ typedef struct stc_storage_options {
     int node_size;         // in ranks; 0 if all are on one node
     stc_sharding sharding; // resolved
     unsigned offload;
-    int optimizer_states;
     bool prepack;
 
     // The storage borrows these.
     const int *stage_of_layer;
     const int *rank_of_stage;
+    const stc_unit_optimizer *optimizers; // by group number
 } stc_storage_options;
 
 // A unit's weights on one rank.
@@ -111,6 +111,11 @@ static inline int stc_unit_owner(const stc_parameter_storage *storage, int unit)
 static inline const stc_slot *stc_slot_of(const stc_parameter_storage *storage, int parameter) {
     stc_slot_index index = storage->slot_of[parameter];
     return &storage->units.items[index.unit].slots.items[index.slot];
+}
+
+static inline const stc_parameter_info *stc_info_of_slot(const stc_parameter_storage *storage,
+                                                         const stc_slot *slot) {
+    return stc_model_parameter(storage->options.compiled.model, (stc_parameter){slot->parameter});
 }
 
 // Each gives NULL if there is none.

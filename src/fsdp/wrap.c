@@ -48,12 +48,17 @@ typedef struct wrapper {
     const stc_parameter_usage *usages;
     const stc_sharding *sharding;
     const stc_compiled_model_options *compiled;
+    const stc_unit_optimizer *optimizers;
     int *runs;          // by parameter
     int *first_members; // by unit: its first parameter
 } wrapper;
 
 static bool is_by_hand(const wrapper *w) {
     return w->sharding->wrap == STC_WRAP_HAND && w->sharding->strategy != STC_SHARD_NONE;
+}
+
+static stc_unit_optimizer optimizer_of(const wrapper *w, const stc_parameter_usage *usage) {
+    return w->optimizers[usage->info->options.group];
 }
 
 static bool belong_together(const wrapper *w, int first, int second) {
@@ -71,7 +76,9 @@ static bool belong_together(const wrapper *w, int first, int second) {
            a->info->type.dtype == b->info->type.dtype &&
            a->info->options.storage == b->info->options.storage &&
            stc_dtype_used(a->info, w->compiled) == stc_dtype_used(b->info, w->compiled) &&
-           (may_mix || a->trained == b->trained);
+           (may_mix || a->trained == b->trained) &&
+           ((!may_mix && !a->trained) ||
+            optimizer_of(w, a).settings == optimizer_of(w, b).settings);
 }
 
 static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage,
@@ -87,6 +94,7 @@ static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage,
         .used = stc_dtype_used(usage->info, w->compiled),
         .summed = stc_dtype_summed(stored),
         .reduced = stored == STC_F64 ? STC_F64 : w->compiled->precision.reduction,
+        .optimizer = optimizer_of(w, usage),
         .tied = usage->tied,
         .buffers = usage->info->options.buffer,
     };
@@ -100,9 +108,15 @@ static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage,
 
 stc_status stc_wrap_parameters(const stc_parameter_usage *usages, int count,
                                const stc_sharding *sharding,
-                               const stc_compiled_model_options *compiled, stc_shard_layout layout,
+                               const stc_compiled_model_options *compiled,
+                               const stc_unit_optimizer *optimizers, stc_shard_layout layout,
                                stc_heap *heap, stc_units *out_units) {
-    wrapper w = {usages, sharding, compiled, STC_NEW(heap, int, count), STC_NEW(heap, int, count)};
+    wrapper w = {usages,
+                 sharding,
+                 compiled,
+                 optimizers,
+                 STC_NEW(heap, int, count),
+                 STC_NEW(heap, int, count)};
     if (!w.runs || !w.first_members)
         return stc_out_of_memory();
     number_runs(usages, count, sharding, compiled->partitioning, w.runs);

@@ -152,6 +152,20 @@ void stc_model_freeze(stc_model *model, stc_parameter parameter) {
     stc_keep_first(&model->error, freeze(model, parameter));
 }
 
+static stc_status set_group(stc_model *model, stc_parameter parameter, int group) {
+    STC_TRY(stc_status_wrap(stc_model_resolve(model, &parameter), "stc_model_set_group"));
+    stc_parameter_info *info = &model->parameters.items[parameter.id - 1];
+    STC_REQUIRE(atomic_load(&model->owners) == 1,
+                "a trainer is using the model, so the group of '%s' cannot change", info->name);
+    STC_REQUIRE(group >= 0, "parameter '%s' cannot be in group %d", info->name, group);
+    info->options.group = group;
+    return STC_OK;
+}
+
+void stc_model_set_group(stc_model *model, stc_parameter parameter, int group) {
+    stc_keep_first(&model->error, set_group(model, parameter, group));
+}
+
 static stc_status set_storage(stc_model *model, stc_parameter parameter,
                               stc_storage_format format) {
     STC_TRY(stc_status_wrap(stc_model_resolve(model, &parameter), "stc_model_set_storage"));

@@ -3,13 +3,12 @@
 #ifndef STC_OPTIM_OPTIMIZER_STEP_H
 #define STC_OPTIM_OPTIMIZER_STEP_H
 
-#include "optim/optimizer.h"
 #include "optim/update_lowering.h"
 
 // The auxiliaries of one pipeline rank, or of all with -1.
 STC_MUST_USE stc_status stc_compile_optimizer_step(stc_auxiliary_builder *builder,
                                                    const stc_parameter_storage *storage,
-                                                   const stc_optimizer *optimizer,
+
                                                    const stc_mesh *mesh, int rank);
 
 // It leaves the gradients zero.

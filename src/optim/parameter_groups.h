@@ -20,6 +20,10 @@ typedef struct stc_parameter_groups {
     stc_parameter_progress *progress; // by parameter id
 } stc_parameter_groups;
 
+// The trainer's optimizer, the groups, and that the model names no other group.
+STC_MUST_USE stc_status stc_check_optimizers(const stc_model *model, const stc_optimizer *optimizer,
+                                             const stc_optimizer_group *groups, int group_count);
+
 // Checks the optimizer and the groups, and copies them. The result lives in `heap`, and borrows the
 // model.
 STC_MUST_USE stc_status stc_parameter_groups_init(const stc_model *model,
@@ -34,6 +38,10 @@ STC_MUST_USE stc_status stc_set_learning_rate(stc_parameter_groups *groups, doub
 // at all.
 stc_optimizer_group stc_group_of_parameter(const stc_parameter_groups *groups,
                                            stc_parameter parameter);
+
+// Its group's own, or else the trainer's. Only the trainer's has the rate and the clip.
+const stc_optimizer *stc_optimizer_of_parameter(const stc_parameter_groups *groups,
+                                                stc_parameter parameter);
 
 // Marks the parameters to which a pass with this signature gives a gradient.
 void stc_mark_gradients(stc_parameter_groups *groups, const stc_model_signature *signature);

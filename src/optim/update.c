@@ -5,10 +5,10 @@
 #include "optim/optimizer_step.h"
 
 stc_status stc_compile_update(stc_auxiliary_builder *builder, const stc_parameter_storage *storage,
-                              const stc_optimizer *optimizer, const stc_mesh *mesh, int rank) {
+                              const stc_mesh *mesh, int rank) {
     STC_TRY(stc_compile_found_inf(builder));
     STC_TRY(stc_compile_grad_norm(builder, storage, mesh, rank));
-    return stc_compile_optimizer_step(builder, storage, optimizer, mesh, rank);
+    return stc_compile_optimizer_step(builder, storage, mesh, rank);
 }
 
 static void mirror_running_moments(stc_emitter *emitter, const stc_parameter_storage *storage) {

@@ -26,14 +26,27 @@ static stc_status place_stages(stc_placement *p) {
     return STC_OK;
 }
 
+// By group number. NULL for want of memory.
+static const stc_unit_optimizer *list_optimizers(stc_placement *p) {
+    const stc_placement_options *options = &p->options;
+    stc_unit_optimizer *list = STC_NEW(&p->heap, stc_unit_optimizer, options->group_count + 1);
+    const stc_optimizer *fallback = stc_heap_copy(&p->heap, &options->optimizer, sizeof *fallback);
+    if (!list || !fallback)
+        return NULL;
+    for (int group = 0; group <= options->group_count; group++) {
+        list[group].settings = stc_optimizer_of_group(fallback, options->groups, group);
+        list[group].states = stc_optimizer_states(list[group].settings);
+    }
+    return list;
+}
+
 stc_status stc_compile_auxiliaries(const stc_placement *placement, const stc_mesh *mesh, int rank,
                                    stc_auxiliaries *out_auxiliaries) {
     *out_auxiliaries = (stc_auxiliaries){0};
     stc_auxiliary_builder builder = {.auxiliaries = out_auxiliaries,
                                      .backend = placement->options.compiled.backend};
     STC_TRY(stc_compile_fsdp_collectives(&builder, &placement->storage, mesh, rank));
-    return stc_compile_update(&builder, &placement->storage, &placement->options.optimizer, mesh,
-                              rank);
+    return stc_compile_update(&builder, &placement->storage, mesh, rank);
 }
 
 static stc_status compile_for_lowering(stc_placement *p) {
@@ -57,11 +70,13 @@ stc_status stc_place_model(const stc_placement_options *options,
         .node_size = options->node_size,
         .sharding = options->sharding,
         .offload = options->offload,
-        .optimizer_states = stc_optimizer_states(&options->optimizer),
         .prepack = options->prepack,
         .stage_of_layer = out_placement->stage_of_layer,
         .rank_of_stage = out_placement->rank_of_stage,
+        .optimizers = list_optimizers(out_placement),
     };
+    if (!storing.optimizers)
+        return stc_out_of_memory();
     STC_TRY(stc_lay_out_storage(&storing, signatures, signature_count, &out_placement->heap,
                                 &out_placement->storage));
     return compile_for_lowering(out_placement);

@@ -23,6 +23,8 @@ typedef struct stc_placement_options {
     stc_sharding sharding;                        // resolved
     unsigned offload;
     stc_optimizer optimizer;
+    const stc_optimizer_group *groups; // the placement borrows them
+    int group_count;
     bool prepack;
 } stc_placement_options;
 

@@ -1,6 +1,6 @@
 // Auxiliaries are the executables of a program that are no layer's: FSDP's collectives, and the
 // parts of the update. Their graphs depend on the rank's groups and shard, so each rank has a set
-// of its own. Their arguments and scratch do not, so any set will do for lowering.
+// of its own. Their arguments do not, and none has more scratch than in the set that lowering uses.
 #ifndef STC_PROGRAM_AUXILIARY_H
 #define STC_PROGRAM_AUXILIARY_H
 
@@ -22,9 +22,15 @@ typedef enum stc_auxiliary_kind {
     // One for each group that adds up its ranks' sums of squares, under its number as the unit.
     STC_AUX_ALL_REDUCE_SUM, // (sum, the same again)
 
-    // One for each trained unit.
+    // One for each trained unit. The second is for those whose optimizer is a fused op.
     STC_AUX_SUM_SQUARES,    // (settings, sum, each accumulator's total)
     STC_AUX_OPTIMIZER_STEP, // (settings, grad norm, shard, its gradient, optimizer states...)
+
+    // One for each parameter of the other units, under its id less 1. The last two are for a rule
+    // that takes whole tensors, whose step has those in place of the shards.
+    STC_AUX_RULE_STEP,     // as STC_AUX_OPTIMIZER_STEP
+    STC_AUX_GATHER_WHOLE,  // (shard, its gradient, optimizer states..., then each of them whole)
+    STC_AUX_SCATTER_WHOLE, // (whole weight, whole optimizer states..., then the shard of each)
 } stc_auxiliary_kind;
 
 // What an instruction calls an auxiliary.

@@ -4,9 +4,11 @@
 
 #include "base/heap.h"
 #include "model/batch/batch.h"
+#include "optim/parameter_groups.h"
 #include "run/checkpoint_metadata.h"
 #include "run/json_values.h"
 #include "run/options.h"
+#include "train/state/resume_checks.h"
 
 #include <stagecoach/random.h>
 
@@ -118,21 +120,9 @@ static stc_status check_number(stc_run *run, const char *name, double number) {
 
 // ---- The trainer's settings ----
 
-static const char *optimizer_name(const stc_optimizer *optimizer) {
-    return optimizer->kind == STC_ADAMW ? "adamw" : "sgd";
-}
-
 // What belongs to one kind of optimizer is part of its setting, so that one name allows a new kind.
 static stc_status check_optimizer(stc_run *run, const stc_optimizer *optimizer) {
-    const char *name = optimizer_name(optimizer);
-    if (optimizer->kind == STC_ADAMW)
-        STC_TRY(stc_run_check_setting(run, "optimizer", "%s with betas %s,%s and epsilon %s", name,
-                                      stc_format_exact(optimizer->betas[0]).text,
-                                      stc_format_exact(optimizer->betas[1]).text,
-                                      stc_format_exact(optimizer->epsilon).text));
-    else
-        STC_TRY(stc_run_check_setting(run, "optimizer", "%s with momentum %s", name,
-                                      stc_format_exact(optimizer->momentum).text));
+    STC_TRY(stc_run_check_setting(run, "optimizer", "%s", stc_optimizer_describe(optimizer).text));
     STC_TRY(check_number(run, "weight_decay", optimizer->weight_decay));
     return check_number(run, "clip", optimizer->clip);
 }
@@ -174,10 +164,14 @@ static stc_status check_parameters(stc_run *run, const stc_model *model,
     for (int index = 0; options->groups && index < options->group_count; index++) {
         stc_short_text name;
         snprintf(name.text, sizeof name.text, "groups[%d]", index);
-        STC_TRY(stc_run_check_setting(run, name.text, "%s with rate_factor %s and weight_decay %s",
-                                      format_parameters(model, is_in_group, index + 1).text,
-                                      stc_format_exact(options->groups[index].rate_factor).text,
-                                      stc_format_exact(options->groups[index].weight_decay).text));
+        const stc_optimizer *own = &options->groups[index].optimizer;
+        bool has_own = !stc_optimizer_is_missing(own);
+        STC_TRY(stc_run_check_setting(
+            run, name.text, "%s with rate_factor %s and weight_decay %s%s%s",
+            format_parameters(model, is_in_group, index + 1).text,
+            stc_format_exact(options->groups[index].rate_factor).text,
+            stc_format_exact(options->groups[index].weight_decay).text, has_own ? ", under " : "",
+            has_own ? stc_optimizer_describe(own).text : ""));
     }
     return STC_OK;
 }
@@ -252,18 +246,20 @@ stc_status stc_run_create_trainer(stc_run *run, stc_model *model, stc_batch exam
                 ".first_step out");
     STC_REQUIRE(!options->world || options->world == run->options.world,
                 "the trainer's .world is not the run's; give it to stc_run_open");
+    STC_TRY(
+        stc_check_optimizers(model, &options->optimizer, options->groups, options->group_count));
     STC_TRY(check_trainer_options(run, options));
     STC_TRY(check_parameters(run, model, options));
     STC_TRY(check_example(run, stc_batch_without_marks(example, NULL)));
 
-    const char *kind = optimizer_name(&options->optimizer);
     stc_trainer_options resuming = *options;
     resuming.world = run->options.world;
     resuming.resume = run->resumed;
     if (run->options.trace && !resuming.recorded_steps)
         resuming.recorded_steps = STC_DEFAULT_TRACED_STEPS;
-    if (run->resumed && strncmp(resumed_setting(run, "optimizer"), kind, strlen(kind)) != 0)
-        resuming.fresh_optimizer = true;
+    stc_status changed = stc_check_same_optimizers(model, &resuming); // which has been allowed
+    resuming.fresh_optimizer |= changed != STC_OK;
+    STC_TRY(stc_group_settle(resuming.world, stc_status_ignore(changed, STC_INVALID)));
     STC_TRY(stc_trainer_create(model, example, &resuming, out_trainer));
     run->has_made_trainer = true;
     run->optimizer_rate = options->optimizer.learning_rate;

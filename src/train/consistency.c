@@ -78,9 +78,15 @@ static void describe_options(description *d, const stc_trainer_options *o,
     add_line(d, "decay %.15g, clip %.15g, momentum %.15g, betas %.15g and %.15g, epsilon %.15g",
              optimizer->weight_decay, optimizer->clip, optimizer->momentum, optimizer->betas[0],
              optimizer->betas[1], optimizer->epsilon);
-    for (int i = 0; i < o->group_count; i++)
+    if (optimizer->rule)
+        add_line(d, "optimizer %s", stc_optimizer_describe(optimizer).text);
+    for (int i = 0; i < o->group_count; i++) {
         add_line(d, "group %d, with rate factor %.15g and decay %.15g", i + 1,
                  o->groups[i].rate_factor, o->groups[i].weight_decay);
+        if (!stc_optimizer_is_missing(&o->groups[i].optimizer))
+            add_line(d, "group %d, with optimizer %s", i + 1,
+                     stc_optimizer_describe(&o->groups[i].optimizer).text);
+    }
 }
 
 static void describe_parameters(description *d, const stc_model *model,

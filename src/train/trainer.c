@@ -25,6 +25,8 @@ static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
     STC_REQUIRE(model->layers.count > 0, "the model has no layers");
     STC_TRY(stc_resolve_options(&trainer->options));
     STC_TRY(stc_train_state_init(model, options, &trainer->heap, &trainer->state));
+    trainer->options.groups = trainer->state.parameters.groups; // which outlast the caller's
+    trainer->options.group_count = trainer->state.parameters.group_count;
     trainer->weight_init = stc_weight_init_of(options, &trainer->state.frozen);
     if (options->resume) {
         STC_TRY(stc_check_resume(model, options));

@@ -18,7 +18,7 @@ stc_add_command_tests(cli
     commands/tokenize_test.c
     commands/train/kills_test.c commands/train/rescue_test.c commands/train/resume_test.c
     commands/train/resume_refusal_test.c commands/train/run_folder_test.c
-    commands/train/saving_test.c commands/train/trace_test.c
+    commands/train/saving_test.c commands/train/trace_test.c commands/train/muon_test.c
     commands/train/train_test.c
     options/device_test.c options/layout_test.c options/micro_batch_test.c options/refusal_test.c
     options/sharding_test.c options/usage_test.c

@@ -10,7 +10,7 @@
 
 enum { ROWS = 2, MOST_ELEMENTS = 1024 };
 
-static const char *const folders[] = {"plain", "sharded", "half", "sliced"};
+static const char *const folders[] = {"plain", "sharded", "half", "sliced", "muon"};
 
 static stc_trainer_options layout_of(int index) {
     switch (index) {
@@ -22,8 +22,10 @@ static stc_trainer_options layout_of(int index) {
     case 2:
         return (stc_trainer_options){
             .ranks = 1, .precision.parameters = STC_F16, .omit_frozen = true};
-    default:
+    case 3:
         return (stc_trainer_options){.ranks = 1, .tensor_parallel = 2};
+    default:
+        return (stc_trainer_options){.ranks = 1, .optimizer = stc_muon(0.01, STC_MUON_ORIGINAL)};
     }
 }
 
@@ -71,7 +73,7 @@ static void read_everything(const stc_saved *saved) {
         int64_t count = stc_type_elements(parameter->type);
         stc_shard end = {count > MOST_ELEMENTS ? count - MOST_ELEMENTS : 0, 0};
         end.count = count - end.first;
-        for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++)
+        for (stc_state state = STC_WEIGHTS; state <= STC_FOURTH_STATE; state++)
             REQUIRE(accepted(stc_saved_read(saved, parameter, state, end, values)) !=
                     parameter->omitted);
     }
@@ -94,7 +96,7 @@ static bool resume(const stc_saved *saved, int index) {
 }
 
 static bool run(const input *in) {
-    int index = in->parts[0].size ? (uint8_t)in->parts[0].data[0] % STC_COUNT(folders) : 0;
+    int index = in->parts[0].size ? (uint8_t)(in->parts[0].data[0] - '0') % STC_COUNT(folders) : 0;
     put_with_checksum(path_in(index, STC_MANIFEST).text, in->parts[1],
                       in->count > 2 ? &in->parts[2] : NULL);
     stc_saved *saved = NULL;
@@ -110,7 +112,8 @@ const target manifest_target = {
     "manifest",
     "F32 F64 F16 BF16 I32 adamw sgd none nan inf -inf weights first_moment second_moment frozen "
     "replica w0 w1 gain manifest.json attached attached/ rank-00000.safetensors ../ "
-    "storage bf16 f16 nf4 int8 omitted interleaved base frozen-00000.safetensors",
+    "storage bf16 f16 nf4 int8 omitted interleaved base frozen-00000.safetensors optimizer "
+    "states muon momentum",
     prepare,
     run,
 };

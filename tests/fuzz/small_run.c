@@ -45,7 +45,8 @@ stc_batch small_batch(int64_t rows) {
 
 stc_status create_small_trainer(stc_trainer_options options, int64_t rows,
                                 stc_trainer **out_trainer) {
-    options.optimizer = stc_adamw(0.01);
+    if (!options.optimizer.chosen)
+        options.optimizer = stc_adamw(0.01);
     options.threads = 1;
     return stc_trainer_create(small_model(), small_batch(rows), &options, out_trainer);
 }

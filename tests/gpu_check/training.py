@@ -169,14 +169,16 @@ def usual(dropout: float) -> Options:
 
 
 @cache
-def on_one_rank(model: str, data: str, dropout: float, exact: bool) -> Trained:
-    return train(model, data, {**usual(dropout), **({"exact": True} if exact else {})})
+def on_one_rank(model: str, data: str, dropout: float, exact: bool, optimizer: str) -> Trained:
+    options = {**usual(dropout), "optimizer": optimizer}
+    return train(model, data, {**options, **({"exact": True} if exact else {})})
 
 
 def keeps_bits(model: str, data: str, dropout: float, layout: Options, processes: int = 0) -> str:
     launcher = [str(COMMAND), "launch", "-n", str(processes), "--", str(SHARE_GPU)]
     ours = train(model, data, {**usual(dropout), **layout}, launcher if processes else ())
-    theirs = on_one_rank(model, data, dropout, "exact" in layout)
+    optimizer = str(layout.get("optimizer", "adamw"))
+    theirs = on_one_rank(model, data, dropout, "exact" in layout, optimizer)
     if ours.file != theirs.file:
         raise SystemExit(f"the weights differ; losses {ours.losses} and {theirs.losses}")
     return "the same bits as one rank"
@@ -218,6 +220,7 @@ CHECKS: dict[str, list[partial[str]]] = {
         partial(keeps_bits, "llama", "records", 0, CONTEXT_PARALLEL),
         partial(keeps_bits, "gpt2", "pairs", 0, SHARDED),
         partial(keeps_bits, "gpt2", "records", 0.1, {"pp": 2, "detect-anomaly": True}),
+        partial(keeps_bits, "llama", "text", 0, {**SHARDED, "optimizer": "muon"}),
     ],
     "processes": [
         partial(keeps_bits, "gpt2", "text", 0, {"pp": 2, "schedule": "1f1b"}, 2),

@@ -17,6 +17,7 @@ import exports
 import families
 import fresh
 import mesh
+import muon
 import ops
 import packing
 import preferences
@@ -73,6 +74,10 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
             f"packing: {name}": partial(packing.checks, specimen=each)
             for name, each in packing.FAMILIES.items()
         },
+        "Muon: GPT-2": partial(muon.checks, specimen=SPECIMENS["GPT-2"], scaling="original"),
+        "Muon: Llama": partial(
+            muon.checks, specimen=SPECIMENS["Llama, with biases"], scaling="match_rms_adamw"
+        ),
         "packing: LoRA": packing.lora_checks,
         **{
             f"seq2seq: {name}": partial(seq2seq.checks, specimen=each)

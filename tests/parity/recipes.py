@@ -13,7 +13,7 @@ BATCHES = {"batch-size": BATCH_ROWS, "micro-batch-size": MICRO_BATCH_ROWS}
 class Recipe:
     """Options of `stagecoach train`, under their own names."""
 
-    optimizer: Literal["sgd", "adamw"]
+    optimizer: Literal["sgd", "adamw", "muon"]
     lr: float
     steps: int = 5
     lr_schedule: Literal["constant", "linear", "cosine"] = "constant"
@@ -30,7 +30,7 @@ class Recipe:
     eps: float = 1e-4
 
     def options(self) -> dict[str, object]:
-        unused = {"sgd": ("betas", "eps"), "adamw": ("momentum",)}[self.optimizer]
+        unused = ("betas", "eps") if self.optimizer == "sgd" else ("momentum",)
         values = asdict(self) | {"betas": ",".join(map(str, self.betas))}
         given = [name for name in values if name not in unused and values[name] is not None]
         fixed = {**BATCHES, "no-shuffle": True, "dropout": 0}

@@ -5,6 +5,7 @@
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/degrees.h"
 #include "cli/inputs/long_rows.h"
+#include "cli/inputs/optimizer.h"
 #include "cli/inputs/reference.h"
 #include "cli/inputs/shapes.h"
 #include "cli/inputs/source.h"
@@ -114,6 +115,7 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
     STC_TRY(source_open_in_turns(e->world, s, open_sources, &(opening){e, s, options}));
     STC_TRY(stc_group_settle(e->world, adapter_adopt(model, s)));
     STC_TRY(stc_group_settle(e->world, e->ignores_task ? STC_OK : task_adopt(model, s)));
+    STC_TRY(stc_group_settle(e->world, optimizer_adopt(model, s, &e->muon_group)));
     STC_TRY(consistency_check_model(e->world, model));
     STC_TRY(check_row_length(model, s));
     STC_TRY(degrees_check(e, s));
@@ -170,20 +172,6 @@ const stc_record_format *engine_format(const engine *e) {
 
 // ---- The trainer ----
 
-static stc_optimizer chosen_optimizer(const settings *s) {
-    stc_optimizer optimizer = stc_sgd(s->lr);
-    if (strcmp(s->optimizer, "adamw") == 0) {
-        optimizer = stc_adamw(s->lr);
-        memcpy(optimizer.betas, s->betas, sizeof optimizer.betas);
-        optimizer.epsilon = s->eps;
-    } else {
-        optimizer.momentum = s->momentum;
-    }
-    optimizer.weight_decay = s->weight_decay;
-    optimizer.clip = s->clip;
-    return optimizer;
-}
-
 // Without --trace-steps a trace has the three steps after the first.
 static int64_t traced_steps(const settings *s) {
     step_range range = GIVEN(s, trace_steps) ? s->trace_steps : (step_range){2, 4};
@@ -212,7 +200,6 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
     stc_trainer_options options = {
         .purpose = purpose,
         .seed = (uint64_t)s->seed,
-        .optimizer = chosen_optimizer(s),
         .weights = e->language_model.weights,
         .resume = e->resumed.step,
         .omit_frozen = e->language_model.lora_rank > 0,
@@ -229,6 +216,7 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
             (purpose == STC_TRAIN ? extra_batch_bytes(e, s) : 0) + references_bytes(e),
         .world = e->world,
     };
+    optimizer_request(s, &e->muon_group, &options);
     layout_suit_device(s, engine_workload(e));
     layout_request(s, &options);
     return options;

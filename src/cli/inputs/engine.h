@@ -22,6 +22,7 @@ typedef struct engine {
     engine_resumed resumed;
     stc_language_model language_model;
     task_request task;
+    stc_optimizer_group muon_group;
 
     // Data that is tokens already needs no tokenizer, so a model may come without one that we read.
     stc_tokenizer *tokenizer;

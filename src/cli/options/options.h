@@ -57,8 +57,8 @@ typedef struct settings {
 
     int64_t steps, seed;
     double epochs;
-    const char *optimizer, *lr_schedule;
-    double lr, min_lr, weight_decay, clip, betas[2], eps, momentum;
+    const char *optimizer, *lr_schedule, *muon_scaling;
+    double lr, min_lr, weight_decay, clip, betas[2], eps, momentum, muon_lr_factor;
     int64_t warmup_steps;
 
     const char *prompt, *system;

@@ -1,6 +1,7 @@
 #include "cli/report/summary.h"
 
 #include "cli/inputs/adapter.h"
+#include "cli/inputs/optimizer.h"
 #include "cli/inputs/shapes.h"
 #include "cli/options/device.h"
 #include "cli/options/layout.h"
@@ -95,6 +96,7 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
                      adapter_format_storage(model).text);
     if (model->lora_rank)
         console_note("lora    %s", adapter_format(model).text);
+    optimizer_announce(model, s);
     stc_dataset_facts facts = stc_dataset_describe(data);
     console_note("data    %s of %s%s; %s of %s", stc_format_amount(facts.rows, "row").text,
                  facts.records ? "up to " : "",

@@ -3,6 +3,7 @@
 #ifndef STC_IO_SAVED_MANIFEST_H
 #define STC_IO_SAVED_MANIFEST_H
 
+#include <stagecoach/ext/optimizer.h>
 #include <stagecoach/state.h>
 
 #include "base/file.h"
@@ -18,9 +19,9 @@
 
 enum {
     STC_CHECKSUM_LINE_BYTES = 28,
-    STC_SAVED_VERSION = 3,
+    STC_SAVED_VERSION = 4,
     STC_MOST_MANIFEST_BYTES = STC_MOST_JSON_BYTES,
-    STC_STATES = STC_SECOND_MOMENT + 1,
+    STC_STATES = STC_FIRST_MOMENT + STC_MAX_OPTIMIZER_STATES,
 };
 
 typedef struct stc_saved_file {
@@ -59,6 +60,10 @@ typedef struct stc_saved_parameter {
     stc_interleaving interleaving;
     stc_saved_slices slices[STC_STATES]; // in order, and covering it; none if that was not saved
 
+    // The rule that trains it, and its states in order. NULL is the step's own SGD or AdamW.
+    const char *optimizer;
+    const char *state_names[STC_MAX_OPTIMIZER_STATES];
+
     // The step has none of its weights, but only their stc_checksum_weights.
     bool omitted;
     uint64_t checksum;
@@ -78,7 +83,7 @@ typedef struct stc_manifest {
     stc_heap heap;
     uint64_t checksum; // once it has been written or read
     int64_t step;
-    const char *optimizer; // "adamw", "sgd", or "none" for a trainer that cannot train
+    const char *optimizer; // the name of the trainer's rule, or "none" if it cannot train
     double learning_rate;
     double loss_scale; // 0 unless it is dynamic
     int good_steps;
@@ -92,8 +97,9 @@ typedef struct stc_manifest {
 // The first version that can describe it, of those that are written.
 int stc_manifest_version(const stc_manifest *manifest);
 
-// "weights", "first_moment" or "second_moment". NULL for the gradient, which is never saved.
-const char *stc_saved_state_name(stc_state state);
+// "weights", or a name of its optimizer's. NULL for the gradient, which is never saved, and for a
+// state that the optimizer lacks.
+const char *stc_saved_state_name(const stc_saved_parameter *parameter, stc_state state);
 
 STC_MUST_USE stc_status stc_manifest_write(stc_manifest *manifest, const char *path);
 

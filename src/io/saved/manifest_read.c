@@ -135,6 +135,21 @@ static bool parse_interleaving(const stc_manifest *m, const json_t *value, stc_s
            run % stc_storage_traits_of(p->storage)->block_elements == 0;
 }
 
+// Gives the object that has the parameter's states, or NULL.
+static const json_t *parse_optimizer(stc_manifest *m, const json_t *entry, stc_saved_parameter *p) {
+    if (!json_object_get(entry, "optimizer"))
+        return entry;
+    json_t *states = json_object_get(entry, "states");
+    if (!parse_text(m, entry, "optimizer", &p->optimizer) || !json_is_object(states) ||
+        json_object_size(states) > STC_MAX_OPTIMIZER_STATES)
+        return NULL;
+    const char **name = p->state_names;
+    for (void *at = json_object_iter(states); at; at = json_object_iter_next(states, at))
+        if (!(*name++ = stc_heap_string(&m->heap, json_object_iter_key(at))))
+            return NULL;
+    return states;
+}
+
 static bool parse_parameter(stc_manifest *m, const json_t *entry) {
     stc_saved_parameter p = {.frozen = json_is_true(json_object_get(entry, "frozen"))};
     const char *dtype = json_string_value(json_object_get(entry, "dtype"));
@@ -149,10 +164,13 @@ static bool parse_parameter(stc_manifest *m, const json_t *entry) {
     if (p.omitted)
         return parse_checksum(entry, "omitted", &p.checksum) &&
                STC_PUSH(&m->heap, &m->parameters, p);
-    for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
-        const char *key = stc_saved_state_name(state);
-        const json_t *slices = key ? json_object_get(entry, key) : NULL;
-        if ((slices || state == STC_WEIGHTS) && !parse_slices(m, slices, &p, state))
+    const json_t *states = parse_optimizer(m, entry, &p);
+    if (!states || !parse_slices(m, json_object_get(entry, "weights"), &p, STC_WEIGHTS))
+        return false;
+    for (stc_state state = STC_FIRST_MOMENT; state <= STC_FOURTH_STATE; state++) {
+        const char *key = stc_saved_state_name(&p, state);
+        const json_t *slices = key ? json_object_get(states, key) : NULL;
+        if (slices && !parse_slices(m, slices, &p, state))
             return false;
     }
     return STC_PUSH(&m->heap, &m->parameters, p);

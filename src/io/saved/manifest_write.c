@@ -9,7 +9,9 @@
 #include <stdio.h>
 #include <string.h>
 
-const char *stc_saved_state_name(stc_state state) {
+const char *stc_saved_state_name(const stc_saved_parameter *parameter, stc_state state) {
+    if (parameter->optimizer && state >= STC_FIRST_MOMENT)
+        return parameter->state_names[state - STC_FIRST_MOMENT];
     static const char *const names[STC_STATES] = {[STC_WEIGHTS] = "weights",
                                                   [STC_FIRST_MOMENT] = "first_moment",
                                                   [STC_SECOND_MOMENT] = "second_moment"};
@@ -31,10 +33,13 @@ int64_t stc_saved_slice_bytes(const stc_saved_parameter *parameter, stc_state st
 }
 
 int stc_manifest_version(const stc_manifest *manifest) {
-    for (int index = 0; index < manifest->parameters.count; index++)
-        if (manifest->parameters.items[index].interleaving.parts)
-            return 3;
-    return 2;
+    int version = 2;
+    for (int index = 0; index < manifest->parameters.count; index++) {
+        if (manifest->parameters.items[index].optimizer)
+            return 4;
+        version = manifest->parameters.items[index].interleaving.parts ? 3 : version;
+    }
+    return version;
 }
 
 // Each of these takes both values, and gives NULL if either is NULL or there is no memory.
@@ -92,6 +97,13 @@ static json_t *describe_slices(stc_saved_slices slices) {
     return array;
 }
 
+static json_t *put_states(json_t *object, const stc_saved_parameter *p) {
+    for (stc_state state = STC_FIRST_MOMENT; state <= STC_FOURTH_STATE; state++)
+        if (p->slices[state].count)
+            object = put(object, stc_saved_state_name(p, state), describe_slices(p->slices[state]));
+    return object;
+}
+
 static json_t *describe_parameters(const stc_manifest *manifest) {
     json_t *parameters = json_array();
     for (int index = 0; index < manifest->parameters.count; index++) {
@@ -107,9 +119,12 @@ static json_t *describe_parameters(const stc_manifest *manifest) {
         if (p->interleaving.parts)
             entry = put(entry, "interleaved",
                         json_pack("[iI]", p->interleaving.parts, (json_int_t)p->interleaving.run));
-        for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++)
-            if (p->slices[state].count)
-                entry = put(entry, stc_saved_state_name(state), describe_slices(p->slices[state]));
+        if (p->slices[STC_WEIGHTS].count)
+            entry = put(entry, "weights", describe_slices(p->slices[STC_WEIGHTS]));
+        if (p->optimizer)
+            entry = put(entry, "optimizer", json_string(p->optimizer));
+        entry = p->optimizer ? put(entry, "states", put_states(json_object(), p))
+                             : put_states(entry, p);
         parameters = append(parameters, entry);
     }
     return parameters;

@@ -1,6 +1,7 @@
 #include "ops/update/optimizer.h"
 
 #include <math.h>
+#include <string.h>
 
 bool stc_update_is_idle(const stc_call *call) {
     const stc_grad_norm *grad_norm = call->inputs[STC_UPDATE_GRAD_NORM].data;
@@ -57,6 +58,24 @@ static stc_status sgd(const stc_call *call) {
 static stc_status adamw(const stc_call *call) {
     return update_each(call, adamw_rule);
 }
+
+static stc_status store_update(const stc_call *call) {
+    const stc_store_attributes *stored = call->attributes;
+    const stc_tensor *target = &call->inputs[STC_STORE_TARGET];
+    int64_t size = stc_dtype_bytes(target->type.dtype);
+    if (stored->segment.count && !stc_update_is_idle(call))
+        memcpy((char *)target->data + stored->segment.first * size,
+               (const char *)call->inputs[STC_STORE_SOURCE].data + stored->from * size,
+               (size_t)(stored->segment.count * size));
+    return STC_OK;
+}
+
+const stc_op stc_op_store_update = {
+    .name = "store_update",
+    .attributes_size = sizeof(stc_store_attributes),
+    .kernel = store_update,
+    .updates = 1U << STC_STORE_TARGET,
+};
 
 const stc_op stc_op_sgd = {
     .name = "sgd",

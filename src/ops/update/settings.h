@@ -18,6 +18,7 @@ typedef struct stc_update_settings {
     double betas[2];
     double epsilon;
     double corrections[2]; // 1 - beta^t, for the parameter's update t
+    double number;         // t
 } stc_update_settings;
 
 // The attributes of the ops that work on one parameter: where it lies in their operands.

@@ -1,7 +1,6 @@
 // The cost model: the time and memory of stages and ranks, from the costs of their layers.
 #include "planner/cost/estimate.h"
 
-#include "optim/optimizer.h"
 #include "planner/cost/links.h"
 
 #include <math.h>
@@ -24,14 +23,12 @@ static void add_weight_storage(const stc_estimator *e, stc_weight_bytes bytes, s
     add_storage(demand, e->storage_rules[true].whole, bytes.converted);
 }
 
-static double state_bytes(const stc_estimator *e, double optimized) {
-    return stc_optimizer_states(&e->planner->input.options->optimizer) * optimized;
-}
-
 // The norm reads the gradients, and the optimizer reads and writes them, the weights and its state.
-static double update_seconds(const stc_estimator *e, double optimized) {
-    double own = optimized / e->shard_layout.shards, states = 2 * state_bytes(e, own);
+static double update_seconds(const stc_estimator *e, const stc_layer_cost *cost) {
+    int shards = e->shard_layout.shards;
+    double own = cost->own.summed / shards, states = 2 * cost->optimizer_states / shards;
     return (5 * own + states) / e->rates->memory / e->speed_of_threads +
+           cost->optimizer_operations / shards / e->rates->operations / e->speed_of_threads +
            (e->c->layout.offload & STC_OFFLOAD_OPTIMIZER ? states / e->rates->host_link : 0);
 }
 
@@ -47,7 +44,7 @@ static stc_cost_totals totals_of_layer(const stc_estimator *e, int layer) {
                                   .saved_for_weight = cost->saved_for_weight,
                                   .left_for_weight = cost->left_for_weight},
                          .weights = cost->own,
-                         .updating = update_seconds(e, cost->own.summed),
+                         .updating = update_seconds(e, cost),
                          .scratch = cost->scratch,
                          .layers = 1,
                          .tied_layers = cost->tied.stored > 0};
@@ -73,7 +70,7 @@ static stc_cost_totals totals_of_layer(const stc_estimator *e, int layer) {
     add_storage(&t.resident, storage_rules->unreduced, t.weights.summed);
     add_storage(&t.resident, storage_rules->partial, t.weights.summed);
     add_storage(&t.resident, storage_rules->total, t.weights.summed);
-    add_storage(&t.resident, storage_rules->state, state_bytes(e, cost->own.summed));
+    add_storage(&t.resident, storage_rules->state, cost->optimizer_states);
     return t;
 }
 

@@ -4,6 +4,7 @@
 #include "model/model.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/storage/decode.h"
+#include "optim/rule_step.h"
 
 typedef struct counter {
     const stc_compiled_model_options *options;
@@ -131,9 +132,30 @@ static void count_memory(const counter *c, int layer) {
     }
 }
 
+static stc_status count_optimizers(const counter *c, const stc_trainer_options *asked, int layer) {
+    const stc_layer_signature *signature = &c->split->full->signature.layers[layer];
+    for (int i = 0; i < signature->arguments.count; i++) {
+        const stc_layer_argument *argument = &signature->arguments.items[i];
+        if (argument->role != STC_ROLE_ACCUMULATOR || c->first_users[argument->index] != layer + 1)
+            continue;
+        const stc_parameter_info *info = &c->options->model->parameters.items[argument->index - 1];
+        const stc_optimizer *optimizer =
+            stc_optimizer_of_group(&asked->optimizer, asked->groups, info->options.group);
+        stc_type local = stc_local_type(info, c->options->partitioning);
+        local.dtype = stc_dtype_summed(local.dtype);
+        double operations = 0;
+        STC_TRY(stc_count_rule_operations(optimizer, info->type, &operations));
+        c->costs[layer].optimizer_states +=
+            stc_optimizer_states(optimizer) * (double)stc_type_bytes(local);
+        c->costs[layer].optimizer_operations +=
+            operations / (info->options.placement.mesh_axis ? c->options->partitioning.tp : 1);
+    }
+    return STC_OK;
+}
+
 stc_status stc_compute_layer_costs(const stc_compiled_model_options *options,
-                                   const stc_batch_split *split, stc_heap *heap,
-                                   const stc_layer_cost **out_costs) {
+                                   const stc_trainer_options *asked, const stc_batch_split *split,
+                                   stc_heap *heap, const stc_layer_cost **out_costs) {
     int layers = split->full->signature.layer_count;
     counter c = {options, split, STC_NEW(heap, stc_layer_cost, layers),
                  STC_NEW(heap, int, options->model->parameters.count + 1)};
@@ -143,6 +165,7 @@ stc_status stc_compute_layer_costs(const stc_compiled_model_options *options,
         count_time(&c, layer);
         count_collectives(&c, layer);
         count_memory(&c, layer);
+        STC_TRY(count_optimizers(&c, asked, layer));
     }
     count_transfers(&c);
     *out_costs = c.costs;

@@ -2,6 +2,8 @@
 #ifndef STC_PLANNER_COST_LAYER_COST_H
 #define STC_PLANNER_COST_LAYER_COST_H
 
+#include <stagecoach/trainer.h>
+
 #include "graph/rank_context.h"
 #include "pipe/microbatch.h"
 
@@ -36,6 +38,11 @@ typedef struct stc_layer_cost {
     stc_weight_bytes tied; // of the rest
     int tied_to;           // the layer that is the first to use those, or one of them
 
+    // Of the optimizers of its own parameters: the bytes of their states, and the operations of
+    // those that are not fused, for one tp rank's share of the work.
+    double optimizer_states;
+    double optimizer_operations;
+
     double saved_for_input;
     double saved_for_weight;
     double left_for_weight;
@@ -47,6 +54,7 @@ typedef struct stc_layer_cost {
 
 // One for each layer, in `heap`.
 STC_MUST_USE stc_status stc_compute_layer_costs(const stc_compiled_model_options *options,
+                                                const stc_trainer_options *asked,
                                                 const stc_batch_split *split, stc_heap *heap,
                                                 const stc_layer_cost **out_costs);
 

@@ -83,8 +83,8 @@ stc_status stc_use_splits(stc_planner *planner, const stc_batch_split *splits) {
     planner->selective_splits = NULL;
     planner->usual_share =
         splits->usual_bucket ? stc_length_bucket_share(&splits->buckets, splits->usual_bucket) : 0;
-    STC_TRY(stc_compute_layer_costs(&planner->input.split.compiled, splits, &planner->heap,
-                                    &planner->layer_costs));
+    STC_TRY(stc_compute_layer_costs(&planner->input.split.compiled, planner->input.options, splits,
+                                    &planner->heap, &planner->layer_costs));
     planner->speed_with_stealing = speed_with_stealing(planner);
     return STC_OK;
 }
@@ -101,6 +101,7 @@ stc_status stc_use_selective_splits(stc_planner *planner) {
         splitter->options.micro_batch_rows = input->splits->micro_batch_rows;
     STC_TRY(stc_split_example(splitter, STC_TRAIN, input->options->variants, input->example,
                               &planner->selective_splits));
-    return stc_compute_layer_costs(&input->split.compiled, planner->selective_splits,
-                                   &planner->heap, &planner->selective_costs);
+    return stc_compute_layer_costs(&input->split.compiled, input->options,
+                                   planner->selective_splits, &planner->heap,
+                                   &planner->selective_costs);
 }

@@ -38,6 +38,8 @@ static stc_status place_model(stc_planner *planner) {
         .sharding = layout->sharding,
         .offload = layout->offload,
         .optimizer = input->options->optimizer,
+        .groups = input->options->groups,
+        .group_count = input->options->group_count,
         .prepack = layout->prepack,
     };
     options.compiled.partitioning.dp = layout->degrees.replicas;

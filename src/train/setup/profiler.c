@@ -257,7 +257,8 @@ static stc_status prepare_profiler(profiler *p, const stc_planner_input *input, 
                                    int ranks, stc_heap *heap) {
     const stc_compiled_model *compiled = input->splits->typical;
     const stc_layer_cost *costs = NULL;
-    STC_TRY(stc_compute_layer_costs(&input->split.compiled, input->splits, heap, &costs));
+    STC_TRY(stc_compute_layer_costs(&input->split.compiled, input->options, input->splits, heap,
+                                    &costs));
     int layers = compiled->signature.layer_count;
     *p = (profiler){.compiled = compiled,
                     .example = input->example,

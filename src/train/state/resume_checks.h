@@ -14,4 +14,9 @@ bool stc_resumes_optimizer(const stc_trainer_options *options);
 STC_MUST_USE stc_status stc_check_resume(const stc_model *model,
                                          const stc_trainer_options *options);
 
+// One of those checks: that each parameter goes on with the rule that it had. The options' groups
+// must have been checked.
+STC_MUST_USE stc_status stc_check_same_optimizers(const stc_model *model,
+                                                  const stc_trainer_options *options);
+
 #endif

@@ -6,6 +6,7 @@
 #include "train/state/shard_location.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct save_plan {
     const stc_parameter_storage *storage;
@@ -28,7 +29,7 @@ static bool is_saved(const stc_parameter_storage *storage, stc_state state, int 
     if (state == STC_WEIGHTS)
         return !stc_info_of_parameter(storage, id)->options.transient;
     return state != STC_GRADIENT && stc_slot_of(storage, id)->trained &&
-           (int)(state - STC_FIRST_MOMENT) < storage->options.optimizer_states;
+           (int)(state - STC_FIRST_MOMENT) < stc_unit_of_parameter(storage, id)->optimizer.states;
 }
 
 // The replicas that have a parameter of their own.
@@ -52,7 +53,7 @@ stc_saved_bytes stc_count_saved_bytes(const stc_parameter_storage *storage,
     for (int id = 1; id <= frozen->model->parameters.count; id++) {
         stc_saved_parameter entry = entry_of(frozen, id);
         int64_t *sum = stc_frozen_is_shared(frozen, id) ? &bytes.shared : &bytes.own;
-        for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
+        for (stc_state state = STC_WEIGHTS; state <= STC_FOURTH_STATE; state++) {
             int64_t each = stc_saved_slice_bytes(&entry, state, stc_type_elements(entry.type));
             if (is_saved(storage, state, id) && !entry.omitted)
                 *sum = stc_size_add(*sum, stc_size_multiply(each, copies_of(storage, id)));
@@ -97,8 +98,9 @@ static void add_slice(const save_plan *plan, stc_saved_parameter *entry, int id,
     stc_rank_file *own = &plan->files->items[place];
     stc_dtype dtype = stc_saved_dtype(entry, state);
     stc_safetensors_entry header_entry = {
-        format_name(plan->manifest, "%s/%s[%" PRId64 ":%" PRId64 "]", stc_saved_state_name(state),
-                    entry->name, range.first, range.first + range.count),
+        format_name(plan->manifest, "%s/%s[%" PRId64 ":%" PRId64 "]",
+                    stc_saved_state_name(entry, state), entry->name, range.first,
+                    range.first + range.count),
         STC_TYPE(dtype, slice.bytes / stc_dtype_bytes(dtype))};
     STC_PUSH(heap, &own->entries, header_entry);
     STC_PUSH(
@@ -139,7 +141,7 @@ static void add_slices(const save_plan *plan, int64_t element_bytes) {
         if (entry->omitted || stc_frozen_is_shared(&plan->state->frozen, id) != plan->frozen)
             continue;
         entry->interleaving = interleaving_of(plan->storage, id);
-        for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
+        for (stc_state state = STC_WEIGHTS; state <= STC_FOURTH_STATE; state++) {
             if (!is_saved(plan->storage, state, id) ||
                 stc_dtype_bytes(stc_saved_dtype(entry, state)) != element_bytes)
                 continue;
@@ -171,11 +173,22 @@ static stc_status add_files(const save_plan *plan) {
     return STC_OK;
 }
 
+static void name_optimizer(const save_plan *plan, stc_saved_parameter *entry, int id) {
+    const stc_optimizer *optimizer = stc_unit_of_parameter(plan->storage, id)->optimizer.settings;
+    const stc_optimizer_rule *rule = stc_rule_of(optimizer);
+    if (!stc_slot_of(plan->storage, id)->trained ||
+        (stc_fused_op_of(optimizer) && strcmp(rule->name, plan->manifest->optimizer) == 0))
+        return;
+    entry->optimizer = rule->name;
+    memcpy(entry->state_names, rule->states, sizeof rule->states);
+}
+
 static void add_entries(const save_plan *plan) {
     for (int id = 1; id <= plan->state->model->parameters.count; id++) {
         stc_saved_parameter entry = entry_of(&plan->state->frozen, id);
         entry.updates = plan->state->parameters.progress[id].updates;
         entry.frozen = plan->state->parameters.progress[id].frozen;
+        name_optimizer(plan, &entry, id);
         int copies = is_saved(plan->storage, STC_WEIGHTS, id) ? copies_of(plan->storage, id) : 0;
         for (; entry.replica < copies; entry.replica++)
             STC_PUSH(&plan->manifest->heap, &plan->manifest->parameters, entry);

@@ -54,7 +54,7 @@ stc_shard_location stc_locate_shard(const stc_parameter_storage *storage, stc_st
                                    .parts = layout->shards};
     if (weights && state == STC_WEIGHTS)
         location.slice = weights->shard;
-    else if (weights && (state == STC_FIRST_MOMENT || state == STC_SECOND_MOMENT) &&
+    else if (weights && state >= STC_FIRST_MOMENT && state <= STC_FOURTH_STATE &&
              stored->accumulators.count && stc_unit_owner(storage, unit) == weights->rank)
         location.slice = stored->optimizer_states[state - STC_FIRST_MOMENT];
     return location;

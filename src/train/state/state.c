@@ -9,6 +9,7 @@
 #include "train/state/save_plan.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const stc_parameter_storage *storage_of(const stc_trainer *trainer) {
     return &trainer->cache.plan.placement.storage;
@@ -18,7 +19,7 @@ static stc_status check_range(const stc_trainer *trainer, stc_state state, stc_p
                               stc_shard range, stc_state_range *out_range) {
     STC_TRY(stc_model_resolve(trainer->model, &parameter));
     const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
-    STC_REQUIRE((unsigned)state <= STC_SECOND_MOMENT, "%d is no kind of state", (int)state);
+    STC_REQUIRE((unsigned)state <= STC_FOURTH_STATE, "%d is no kind of state", (int)state);
     STC_REQUIRE(!info->options.transient, "buffer '%s' is transient, and no part of the state",
                 info->name);
     STC_REQUIRE(range.first >= 0 && range.count >= 0 &&
@@ -31,7 +32,7 @@ static stc_status check_range(const stc_trainer *trainer, stc_state state, stc_p
 }
 
 static stc_status check_local(const stc_worker_threads *workers, stc_state state, int rank) {
-    STC_REQUIRE(state != STC_GRADIENT && (unsigned)state <= STC_SECOND_MOMENT,
+    STC_REQUIRE(state != STC_GRADIENT && (unsigned)state <= STC_FOURTH_STATE,
                 "only weights and moments come in shards");
     STC_REQUIRE(stc_worker_threads_executor(workers, rank), "rank %d is not one of this process's",
                 rank);
@@ -41,6 +42,22 @@ static stc_status check_local(const stc_worker_threads *workers, stc_state state
 static void note_write(stc_trainer *trainer, stc_state state, int id) {
     trainer->state.frozen.written |=
         state == STC_WEIGHTS && stc_is_frozen_weight(&trainer->model->parameters.items[id - 1]);
+}
+
+stc_status stc_trainer_find_state(const stc_trainer *trainer, stc_parameter parameter,
+                                  const char *name, stc_state *out_state) {
+    STC_TRY(stc_model_resolve(trainer->model, &parameter));
+    const stc_optimizer_rule *rule =
+        stc_rule_of(stc_optimizer_of_parameter(&trainer->state.parameters, parameter));
+    for (int i = 0; name && i < STC_MAX_OPTIMIZER_STATES; i++) {
+        if (rule->states[i] && strcmp(rule->states[i], name) == 0) {
+            *out_state = (stc_state)(STC_FIRST_MOMENT + i);
+            return STC_OK;
+        }
+    }
+    return stc_fail(STC_INVALID, "parameter '%s' is trained with %s, which has no state '%s'",
+                    stc_model_parameter(trainer->model, parameter)->name, rule->name,
+                    name ? name : "");
 }
 
 // ---- Full ----

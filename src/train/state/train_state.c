@@ -1,8 +1,23 @@
 #include "train/state/train_state.h"
 
+#include "base/integer.h"
 #include "io/saved/step.h"
 #include "model/model.h"
 #include "train/state/resume_checks.h"
+
+// A trainer that does not train need not be told of the groups that its model names.
+static stc_status init_groups(const stc_model *model, const stc_trainer_options *options,
+                              stc_heap *heap, stc_parameter_groups *out_groups) {
+    if (options->purpose == STC_TRAIN || options->group_count)
+        return stc_parameter_groups_init(model, &options->optimizer, options->groups,
+                                         options->group_count, heap, out_groups);
+    int count = 0;
+    for (int i = 0; i < model->parameters.count; i++)
+        count = (int)stc_max(count, model->parameters.items[i].options.group);
+    const stc_optimizer_group *idle = STC_NEW(heap, stc_optimizer_group, count);
+    STC_TRY(stc_heap_status(heap));
+    return stc_parameter_groups_init(model, &options->optimizer, idle, count, heap, out_groups);
+}
 
 stc_status stc_train_state_init(const stc_model *model, const stc_trainer_options *options,
                                 stc_heap *heap, stc_train_state *out_state) {
@@ -14,8 +29,7 @@ stc_status stc_train_state_init(const stc_model *model, const stc_trainer_option
     for (int i = 0; out_state->named_scalars && i < model->scalars.count; i++)
         out_state->named_scalars[i] = model->scalars.items[i].initial;
     STC_TRY(stc_frozen_weights_init(model, options, heap, &out_state->frozen));
-    return stc_parameter_groups_init(model, &options->optimizer, options->groups,
-                                     options->group_count, heap, &out_state->parameters);
+    return init_groups(model, options, heap, &out_state->parameters);
 }
 
 void stc_train_state_restore(stc_train_state *state, const stc_saved *saved, bool with_optimizer) {

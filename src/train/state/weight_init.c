@@ -228,7 +228,7 @@ static stc_status init_slot(rank_init *r, const stc_unit *unit, const stc_slot *
     if (r->saved && r->saved->omitted)
         r->saved = NULL;
     bool moments = r->saved && slot->trained && r->init->resumes_optimizer;
-    for (r->state = STC_WEIGHTS; r->state <= STC_SECOND_MOMENT; r->state++)
+    for (r->state = STC_WEIGHTS; r->state <= STC_FOURTH_STATE; r->state++)
         if (r->state == STC_WEIGHTS || (moments && r->saved->slices[r->state].count))
             STC_TRY(init_shard(r));
     return STC_OK;

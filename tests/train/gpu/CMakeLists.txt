@@ -1,7 +1,8 @@
 if(STC_CUDA_FOUND AND STC_NCCL_FOUND)
     stc_add_gpu_tests(train_gpu capture_test.c failure_test.c families_test.c images_test.c
         indexing_test.c records_test.c result_test.c run.c saved_test.c step_test.c t5_test.c
-        wait_test.c layer_collectives_test.c ../layer_collectives/meshed_net.c ../../io/trace/recorded.c
+        wait_test.c layer_collectives_test.c ../layer_collectives/meshed_net.c
+        rules_test.c ../../optim/rules.c ../../io/trace/recorded.c
         ${PROJECT_SOURCE_DIR}/tests/models/small.c ${PROJECT_SOURCE_DIR}/tests/models/small_t5.c
         ${PROJECT_SOURCE_DIR}/tests/io/scratch.c anomaly_test.c ../trapped_net.c)
     target_link_libraries(test_train_gpu PRIVATE test_support)

@@ -157,10 +157,10 @@ static void forge(const char *original, const char *from, const char *to) {
 
 Test(saved_format, a_later_version_is_refused_and_is_no_damage) {
     save_steps("steps", 2, 0);
-    forge(contents_of(manifest_path, NULL), "\"version\":2", "\"version\":4");
+    forge(contents_of(manifest_path, NULL), "\"version\":2", "\"version\":5");
     stc_saved *saved = NULL;
     EXPECT_ERROR(stc_saved_find("steps", &(stc_find_options){.set_aside = true}, &saved),
-                 STC_INVALID, "is in version 4 of the format");
+                 STC_INVALID, "is in version 5 of the format");
     cr_assert_str_eq(names_in("steps"), "step-1 step-2");
 }
 

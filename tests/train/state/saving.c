@@ -56,7 +56,8 @@ const char *names_in(const char *folder) {
 }
 
 void expect_same_state(stc_trainer *actual, stc_trainer *expected) {
-    static const stc_state states[] = {STC_WEIGHTS, STC_FIRST_MOMENT, STC_SECOND_MOMENT};
+    static const stc_state states[] = {STC_WEIGHTS, STC_FIRST_MOMENT, STC_SECOND_MOMENT,
+                                       STC_THIRD_STATE, STC_FOURTH_STATE};
     for (int i = 0; i < stc_model_parameter_count(stc_trainer_model(expected)); i++) {
         for (int s = 0; s < STC_COUNT(states); s++) {
             stc_tensor one = trainer_state(actual, states[s], i);

@@ -1,6 +1,7 @@
 // What a run shows on the terminal as it goes.
 #include "cli/commands/train/training.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/optimizer.h"
 #include "cli/options/micro_batch.h"
 #include "cli/output/console.h"
 #include "cli/report/summary.h"
@@ -15,15 +16,11 @@ static const double seconds_between_saves = 5;
 // ---- Before the steps ----
 
 static void warn_of_idle_options(const engine *e, const settings *s) {
-    bool sgd = strcmp(s->optimizer, "sgd") == 0;
-    if (sgd && (TYPED(s, betas) || TYPED(s, eps)))
-        console_warn("--betas and --eps do nothing under --optimizer sgd");
+    optimizer_warn(&e->language_model, s);
     if (TYPED(s, shard) && s->dp * s->cp == 1)
         console_warn("--shard has only one replica to split the model among; add --dp");
     if (strcmp(s->reduce_dtype, "fp32") != 0 && s->dp * s->cp == 1)
         console_warn("--reduce-dtype has no replicas to send gradients between; add --dp");
-    if (!sgd && s->momentum > 0)
-        console_warn("--momentum does nothing under --optimizer adamw, which has --betas");
     if (s->time_limit > 0 && !settings_save_steps(s))
         console_warn("under --save-every never, a run that --time-limit stops cannot be resumed");
     micro_batch_warn_if_too_few(s, engine_workload(e), stc_trainer_layout(e->trainer));

@@ -45,7 +45,7 @@ static void print_option(FILE *stream, const char *name, const char *placeholder
 }
 
 option_text help_describe(const option *each) {
-    const char *fallback = each->initial ? each->initial : each->resolved;
+    const char *fallback = each->resolved ? each->resolved : each->initial;
     stc_short_text choices = option_choices(each);
     option_text out;
     snprintf(out.text, sizeof out.text, "%s%s%s%s%s%s", each->help, choices.text[0] ? ": " : "",

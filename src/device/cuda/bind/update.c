@@ -64,6 +64,25 @@ static stc_status optimize(const stc_cuda_queue *queue, const stc_launch *launch
     return STC_OK;
 }
 
+static bool plan_store(const stc_launch *launch, stc_choice *choice) {
+    (void)choice;
+    return stc_dtype_widened(launch->call.inputs[STC_STORE_TARGET].type.dtype) == STC_F32;
+}
+
+static stc_status store_update(const stc_cuda_queue *queue, const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    const stc_store_attributes *stored = call->attributes;
+    stc_cuda_update update = {
+        .settings = stc_settings_of(call),
+        .grad_norm = call->inputs[STC_UPDATE_GRAD_NORM].data,
+        .count = stored->segment.count,
+        .weight = {call->inputs[STC_STORE_TARGET].type.dtype, from_segment(call, STC_STORE_TARGET)},
+    };
+    stc_cuda_store_update(queue, &update,
+                          stc_cuda_from(&call->inputs[STC_STORE_SOURCE], stored->from));
+    return STC_OK;
+}
+
 const stc_cuda_binding stc_cuda_update_bindings[] = {
     {.op = &stc_op_add_squares, .run = add_squares, .plan = plan_squares},
     {.op = &stc_op_add_each_square, .run = add_squares, .plan = plan_squares},
@@ -71,5 +90,6 @@ const stc_cuda_binding stc_cuda_update_bindings[] = {
     {.op = &stc_op_found_inf, .run = found_inf},
     {.op = &stc_op_sgd, .run = optimize, .plan = plan_update},
     {.op = &stc_op_adamw, .run = optimize, .plan = plan_update},
+    {.op = &stc_op_store_update, .run = store_update, .plan = plan_store},
     {0},
 };

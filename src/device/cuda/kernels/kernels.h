@@ -318,6 +318,10 @@ void stc_cuda_found_inf(const stc_cuda_queue *queue, const uint64_t *inf_mask, i
 void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update);
 void stc_cuda_adamw(const stc_cuda_queue *queue, const stc_cuda_update *update);
 
+// Copies `source` over the weight, unless the update is idle. It reads no gradient or state.
+void stc_cuda_store_update(const stc_cuda_queue *queue, const stc_cuda_update *update,
+                           const void *source);
+
 STC_END_C
 
 #endif

@@ -65,12 +65,27 @@ struct AdamW {
     }
 };
 
+__device__ __forceinline__ bool is_idle(const stc_cuda_update &update) {
+    return update.settings->idle != 0 || !isfinite(update.grad_norm->norm);
+}
+
+template <class T> struct StoreUpdate {
+    static constexpr int N = WIDEST<float>;
+    stc_cuda_update update;
+    const T *source;
+
+    __device__ void operator()(Span span) const {
+        if (!is_idle(update))
+            store((T *)update.weight.data + span.at, span.count, read(source, span));
+    }
+};
+
 template <class Rule, class T> struct Update {
     static constexpr int N = WIDEST<float>;
     stc_cuda_update update;
 
     __device__ void operator()(Span span) const {
-        if (update.settings->idle == 0 && isfinite(update.grad_norm->norm))
+        if (!is_idle(update))
             Rule::template step<T>(update, span);
         store(update.gradient + span.at, span.count, Vec<float>{});
     }
@@ -86,6 +101,14 @@ template <class Rule> void update_by(const stc_cuda_queue *queue, const stc_cuda
 } // namespace stc
 
 using namespace stc;
+
+void stc_cuda_store_update(const stc_cuda_queue *queue, const stc_cuda_update *update,
+                           const void *source) {
+    with_type(update->weight.dtype, [&](auto *type) {
+        using T = Pointee<decltype(type)>;
+        for_each_span(queue, 1, update->count, StoreUpdate<T>{*update, (const T *)source});
+    });
+}
 
 void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update) {
     update_by<Sgd>(queue, update);

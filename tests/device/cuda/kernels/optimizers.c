@@ -110,6 +110,10 @@ static void update(suite *s, stc_dtype dtype, stc_segment segment, double norm) 
     for (int i = STC_UPDATE_GRADIENT; i < STC_UPDATE_STATE + 2; i++)
         t.inputs[i] = zeros(s, wide);
     run_trial(s, &t);
+
+    TRIAL(s, &stc_op_store_update, (&(stc_store_attributes){segment, 3}),
+          {t.inputs[STC_UPDATE_SETTINGS], t.inputs[STC_UPDATE_GRAD_NORM],
+           numbers(s, STC_TYPE(dtype, count)), numbers(s, STC_TYPE(dtype, count))});
 }
 
 // The dtype is that of the weights and the losses.
