@@ -77,7 +77,7 @@ static stc_dataset_facts facts_with_one(const char *prompt, const char *completi
     for (int row = 0; row < 20; row++)
         end = stpcpy(end, "abc,d\n");
     snprintf(end, 64, "%s,%s\n", prompt, completion);
-    put_text("a.csv", records);
+    put_text("a.csv", "%s", records);
     return stc_dataset_describe(must_open("a.csv", options_with(bpe_tokenizer())));
 }
 

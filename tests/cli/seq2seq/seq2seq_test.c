@@ -118,7 +118,7 @@ static void put_a_long_source(void) {
         end = stpcpy(end, "twenty-one,einundzwanzig\n");
     memset(end, 'z', 2000);
     stpcpy(end + 2000, ",nein\n");
-    put_text("long.csv", text);
+    put_text("long.csv", "%s", text);
 }
 
 #define LONG_SOURCE T5 "--data long.csv --source-len 2048 --batch-size 8 --micro-batch-size 1 "
@@ -127,8 +127,8 @@ Test(seq2seq, a_rare_long_source_sizes_one_micro_batch_and_changes_no_byte_in_an
     put_a_long_source();
     const char *plan = "plan " LONG_SOURCE "--pp 2 --dp 1 --balance 3,5 --recompute never";
     const char *held = "ranks.0.activation_bytes";
-    cr_expect_lt(NUMBER_AT(stagecoach_json("%s --schedule gpipe", plan), held),
-                 1.5 * NUMBER_AT(stagecoach_json("%s --batch-size 1", plan), held));
+    cr_expect_lt(NUMBER_AT(stagecoach_json("%s --schedule gpipe", plan), "%s", held),
+                 1.5 * NUMBER_AT(stagecoach_json("%s --batch-size 1", plan), "%s", held));
     stagecoach_json("train " LONG_SOURCE "--steps 4 --exact --pp 1 --dp 1 --out one");
     stagecoach_json("train " LONG_SOURCE "--steps 4 --exact --pp 2 --dp 2 --out two");
     cr_expect(same_weights("one", "two"));
