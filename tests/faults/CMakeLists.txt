@@ -2,7 +2,7 @@ add_library(fault_injection OBJECT inject.c)
 target_include_directories(fault_injection PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fault_injection PUBLIC stagecoach_static PkgConfig::JANSSON)
 foreach(function
-        malloc calloc realloc posix_memalign open_memstream free mmap munmap
+        malloc calloc realloc strdup posix_memalign open_memstream free mmap munmap
         json_loadb pthread_create pthread_join
         open fopen opendir mkdir pread write fflush fsync fdatasync rename
         stc_group_start stc_group_wait)

@@ -121,6 +121,10 @@ WRAPPER(void *, calloc, (size_t n, size_t size)) {
     return denies_memory(FAULT_ALLOCATION, "calloc") ? NULL : counted(__real_calloc(n, size));
 }
 
+WRAPPER(char *, strdup, (const char *text)) {
+    return denies_memory(FAULT_ALLOCATION, "strdup") ? NULL : counted(__real_strdup(text));
+}
+
 WRAPPER(int, posix_memalign, (void **out, size_t alignment, size_t size)) {
     int error = denies_memory(FAULT_ALLOCATION, "posix_memalign")
                     ? ENOMEM
