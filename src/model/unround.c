@@ -20,8 +20,9 @@ static bool is_repeatable(const stc_op *op) {
            op == &stc_op_scatter_add;
 }
 
-static stc_type in_f32(stc_type type) {
-    type.dtype = STC_F32;
+// Integers were never rounded, and f32 would neither hold them all nor wrap around as they do.
+static stc_type unrounded(stc_type type) {
+    type.dtype = stc_dtype_is_real(type.dtype) ? STC_F32 : type.dtype;
     return type;
 }
 
@@ -32,25 +33,24 @@ static bool is_real(const stc_scope *reader, stc_value value) {
 // An operand that does not come from the batch, or a condition or indices, which stay as they are.
 // Absent if only an earlier layer has it.
 static stc_value widen_operand(stc_scope *layer, const stc_scope *reader, stc_value value) {
-    if (!is_real(reader, value))
-        return reader == layer ? value : STC_ABSENT;
     stc_source source = stc_scope_source(reader, value);
     if (source.node && source.node->op == &stc_op_fill) {
         const stc_fill_attributes *fill = source.node->attributes;
-        return stc_fill(layer->graph, in_f32(fill->type), fill->number);
+        return stc_fill(layer->graph, unrounded(fill->type), fill->number);
     }
-    return reader == layer ? stc_cast(layer->graph, value, STC_F32) : STC_ABSENT;
+    stc_dtype dtype = unrounded(stc_value_type(reader->graph, value)).dtype;
+    return reader == layer ? stc_cast(layer->graph, value, dtype) : STC_ABSENT;
 }
 
 static stc_value unround(stc_scope *layer, const stc_scope *reader, stc_value value);
 
 // `node` is a copy, as recording an op may move the list.
 static stc_value repeat(stc_scope *layer, const stc_scope *maker, stc_node node) {
-    stc_value inputs[STC_MAX_OPERANDS] = {node.inputs[0]};
-    bool from_batch = false;
+    stc_value inputs[STC_MAX_OPERANDS] = {0};
+    bool from_batch = false, on_integers = !is_real(maker, node.outputs[0]);
     for (int i = 0; i < node.input_count; i++) {
-        inputs[i] =
-            is_real(maker, node.inputs[i]) ? unround(layer, maker, node.inputs[i]) : STC_ABSENT;
+        if (on_integers || is_real(maker, node.inputs[i]))
+            inputs[i] = unround(layer, maker, node.inputs[i]);
         from_batch |= inputs[i].id != 0;
     }
     for (int i = 0; from_batch && i < node.input_count; i++) {
@@ -64,19 +64,17 @@ static stc_value repeat(stc_scope *layer, const stc_scope *maker, stc_node node)
 
 // Records into `layer`. The value is `reader`'s, which is that layer or an earlier one.
 static stc_value unround(stc_scope *layer, const stc_scope *reader, stc_value value) {
-    stc_type type = stc_value_type(reader->graph, value);
+    stc_type type = unrounded(stc_value_type(reader->graph, value));
     stc_source source = stc_scope_source(reader, value);
-    if (source.batch_tensor >= 0) {
-        stc_value wide =
-            stc_cast(layer->graph, stc_scope_batch_input(layer, source.batch_tensor), STC_F32);
-        return stc_reshape(layer->graph, wide, in_f32(type));
-    }
-    if (!source.node || !(source.node->op == &stc_op_cast || is_repeatable(source.node->op)))
-        return STC_ABSENT;
-    stc_value wide = source.node->op == &stc_op_cast
-                         ? unround(layer, source.scope, source.node->inputs[0])
-                         : repeat(layer, source.scope, *source.node);
-    return wide.id ? stc_reshape(layer->graph, wide, in_f32(type)) : STC_ABSENT;
+    stc_value wide = STC_ABSENT;
+    if (source.batch_tensor >= 0)
+        wide = stc_scope_batch_input(layer, source.batch_tensor);
+    else if (source.node && source.node->op == &stc_op_cast)
+        wide = unround(layer, source.scope, source.node->inputs[0]);
+    else if (source.node && is_repeatable(source.node->op))
+        wide = repeat(layer, source.scope, *source.node);
+    return wide.id ? stc_reshape(layer->graph, stc_cast(layer->graph, wide, type.dtype), type)
+                   : STC_ABSENT;
 }
 
 stc_value stc_unround(stc_graph *graph, stc_value value) {

@@ -98,6 +98,41 @@ Test(targets, a_layer_can_take_any_tensor_as_it_was_given) {
     }
 }
 
+// The squared error of 0 against the difference of two tensors of integers.
+static void fit_difference(net_context *c, stc_tuple *tuple) {
+    stc_graph *g = c->graph;
+    stc_value x = net_use(c, 0), difference = stc_subtract(g, net_input(c, "a"), net_input(c, "b"));
+    stc_value targets = stc_cast(g, difference, stc_value_type(g, x).dtype);
+    net_loss(c, "squared", stc_squared_error(g, x, targets), STC_PER_ROW, NULL);
+    tuple->count = 0;
+}
+
+// Neither 301 nor the times fit bf16, and f32 does not tell the times apart from their neighbours.
+Test(targets, integers_keep_their_own_arithmetic) {
+    static const int32_t times[] = {1700000301, 1700000000};
+    static const uint8_t bytes[] = {1, 2};
+    const struct {
+        stc_dtype dtype;
+        const void *a, *b;
+        double difference;
+    } cases[] = {{STC_I32, times, times + 1, 301}, {STC_U8, bytes, bytes + 1, 255}};
+    for (int i = 0; i < STC_COUNT(cases); i++) {
+        net *n = net_create(STC_F32);
+        n->weights[net_add_parameter(n, 1, 1)] = lasting_tensor(STC_TYPE(STC_F32, 1, 1));
+        net_add_layer(n, fit_difference, 0);
+        stc_type type = STC_TYPE(cases[i].dtype, 1, 1);
+        stc_batch batch = {
+            (stc_batch_tensor[]){{"a", type, cases[i].a, 0}, {"b", type, cases[i].b, 0}}, 2};
+        stc_trainer *trainer = net_trainer(
+            n, batch, (stc_trainer_options){.ranks = 1, .precision.parameters = STC_BF16});
+        stc_result result;
+        EXPECT_OK(stc_trainer_backward(trainer, batch, &result));
+        cr_expect_eq(result.terms[0].sum, pow(cases[i].difference, 2), "case %d gives %g", i,
+                     sqrt(result.terms[0].sum));
+        stc_trainer_destroy(trainer);
+    }
+}
+
 static void classify_softly(net_context *c, stc_tuple *tuple) {
     stc_graph *g = c->graph;
     stc_value read = net_input(c, "y"), logits = net_use(c, 0);
