@@ -26,6 +26,10 @@ static int64_t padded_tokens(const stc_partitioner *p, stc_distribution how) {
     return stc_round_up(how.tokens, p->exact ? p->mesh.slices : p->cp.size * p->tp.size);
 }
 
+bool stc_has_padding(const stc_partitioner *p, stc_distribution how) {
+    return padded_tokens(p, how) > how.tokens;
+}
+
 int64_t stc_local_tokens(const stc_partitioner *p, stc_distribution how) {
     return padded_tokens(p, how) / token_parts(p, how);
 }
@@ -195,7 +199,7 @@ stc_dtensor stc_redistribute(stc_partitioner *p, stc_dtensor x, stc_distribution
 }
 
 stc_value stc_with_clean_padding(stc_partitioner *p, stc_dtensor x) {
-    if (padded_tokens(p, x.how) == x.how.tokens)
+    if (!stc_has_padding(p, x.how))
         return x.value;
     stc_graph *graph = p->graph;
     stc_distribution how = {.kind =

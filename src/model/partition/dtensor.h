@@ -93,6 +93,8 @@ stc_distribution stc_by_rows(stc_distribution_kind kind, stc_type whole, int par
 bool stc_can_distribute(const stc_partitioner *p, stc_type whole, stc_distribution how);
 stc_type stc_distributed_type(const stc_partitioner *p, stc_type whole, stc_distribution how);
 
+bool stc_has_padding(const stc_partitioner *p, stc_distribution how);
+
 // A rank's tokens, with the padding, and under exact sharding its chunks of them.
 int64_t stc_local_tokens(const stc_partitioner *p, stc_distribution how);
 int stc_local_chunks(const stc_partitioner *p, stc_distribution how);

@@ -91,10 +91,14 @@ static stc_value local_operand(stc_partitioner *p, stc_dtensor b, const stc_dten
     stc_distribution how = x->how;
     stc_type whole = x->whole;
     whole.dtype = b.whole.dtype;
-    if (stc_type_elements(b.whole) == 1 && !stc_type_equal(b.whole, whole) && sums_freely(p, b))
+
+    // Of a single token, a divided operand looks like one that all tokens share.
+    bool has_tokens = stc_is_divided(&b) && stc_type_elements(b.whole) == stc_type_elements(whole);
+    bool may_share = !has_tokens && sums_freely(p, b);
+    if (may_share && stc_type_elements(b.whole) == 1 && !stc_type_equal(b.whole, whole))
         return stc_shared_operand(p, viewed_as(p, b, STC_SCALAR(whole.dtype)),
                                   STC_ALONG_CP | (how.kind == STC_BY_CONTEXT ? 0 : STC_ALONG_TP));
-    if (is_per_channel(b.whole, x) && sums_freely(p, b))
+    if (may_share && is_per_channel(b.whole, x))
         return stc_channel_operand(p, viewed_as(p, b, STC_TYPE(whole.dtype, width_of(x))), how);
     if (is_per_row(b.whole, x))
         whole.shape[whole.axes - 1] = 1;
@@ -114,7 +118,7 @@ static bool spoils_padding(const stc_partitioner *p, const stc_node *node, stc_d
     return node->op == &stc_op_elementwise &&
            !(stc_formula_traits(((const stc_formula *)node->attributes)->name) &
              STC_STAYS_FINITE) &&
-           how.tokens % (p->exact ? p->mesh.slices : p->cp.size * p->tp.size);
+           stc_has_padding(p, how);
 }
 
 // The result is divided as the first divided operand that has all its elements is.
@@ -242,7 +246,7 @@ bool stc_partition_sum(stc_partitioner *p, const stc_node *node, const stc_dtens
     if (!stc_is_divided(in) || out->whole.axes > 0 || p->exact)
         return false;
     int maker = stc_info(p->whole, node->inputs[0])->node;
-    if (in->how.tokens % ((int64_t)p->cp.size * p->tp.size) &&
+    if (stc_has_padding(p, in->how) &&
         (maker < 0 || p->whole->nodes.items[maker].op != &stc_op_head))
         return false;
     out->varies = STC_ALONG_CP | (in->how.kind == STC_BY_CONTEXT ? 0 : STC_ALONG_TP);
