@@ -59,6 +59,8 @@ static void step(stc_graph *g, stc_optimizer_step *s) {
                        stc_type_describe(type).text);
     if (!matches_adamw && muon->constants[0] != STC_MUON_ORIGINAL)
         stc_graph_fail(g, "%g is no stc_muon_scaling", muon->constants[0]);
+    if (muon->momentum >= 1)
+        stc_graph_fail(g, "Muon's momentum is %g; it must be below 1", muon->momentum);
     if (!((float)muon->epsilon > 0))
         stc_graph_fail(g, "Muon's epsilon is %g; it must be above 0 in f32", muon->epsilon);
 

@@ -13,6 +13,9 @@ static stc_status check_own_optimizer(const stc_optimizer_group *group,
                 "its rate is the trainer's times its rate_factor, so give its optimizer the rate "
                 "0, not %g",
                 own->learning_rate);
+    STC_REQUIRE(stc_optimizer_is_missing(own) || group->rate_factor > 0,
+                "it has an optimizer but a rate_factor of 0, so it would learn nothing; 1 gives it "
+                "the trainer's rate");
     STC_REQUIRE(own->weight_decay == 0 || own->weight_decay == group->weight_decay,
                 "its optimizer has a weight decay of %g; set the group's instead",
                 own->weight_decay);

@@ -1,7 +1,11 @@
 #include "optim/rule_step.h"
 
-#include "graph/graph.h"
+#include "graph/caller.h"
 #include "model/mixed_precision.h"
+#include "ops/indexing/constant.h"
+#include "ops/indexing/gather.h"
+#include "ops/ops.h"
+#include "ops/reduction/reduction.h"
 
 #include <stddef.h>
 
@@ -13,20 +17,41 @@ static stc_value number_at(stc_graph *graph, stc_value tensor, size_t offset, st
     return stc_cast(graph, stc_reshape(graph, number, STC_SCALAR(STC_F64)), dtype);
 }
 
-// An op that makes another shape of the elements would give each layout another result.
-static void check_elementwise(stc_graph *graph, int first_node, stc_type piece) {
-    for (int n = first_node; n < graph->nodes.count; n++) {
-        const stc_node *node = &graph->nodes.items[n];
-        bool reads_piece = false;
-        for (int i = 0; i < node->input_count; i++)
-            reads_piece |= stc_value_type(graph, node->inputs[i]).axes > 0;
-        stc_type result = stc_value_type(graph, node->outputs[0]);
-        if (reads_piece && (result.axes != 1 || result.shape[0] != piece.shape[0]))
-            stc_graph_fail(graph,
-                           "its step gives flat pieces to %s, which is not elementwise; set "
-                           "whole_tensors in its rule",
-                           node->op->name);
+// These can keep the shape, and yet give an element something of the others or of its place.
+static bool depends_on_place(const stc_op *op) {
+    return op == &stc_op_softmax || op == &stc_op_log_softmax || op == &stc_op_norm ||
+           op == &stc_op_top_k || op == &stc_op_gather || op == &stc_op_scatter_add ||
+           op == &stc_op_range || op == &stc_op_constant;
+}
+
+static bool has_shape_of(stc_type piece, stc_type type) {
+    return type.axes == 1 && type.shape[0] == piece.shape[0];
+}
+
+// A node that touches no piece only works out numbers. An op of the user's is judged by its shapes.
+static bool is_elementwise(const stc_graph *graph, const stc_node *node, stc_type piece) {
+    bool touches_piece = false, fits = !depends_on_place(node->op);
+    for (int i = 0; i < node->input_count; i++) {
+        stc_type input = stc_value_type(graph, node->inputs[i]);
+        touches_piece |= has_shape_of(piece, input);
+        fits &= has_shape_of(piece, input) || stc_type_elements(input) <= 1;
     }
+    for (int i = 0; i < node->output_count; i++) {
+        bool is_piece = has_shape_of(piece, stc_value_type(graph, node->outputs[i]));
+        touches_piece |= is_piece;
+        fits &= is_piece;
+    }
+    return fits || !touches_piece;
+}
+
+// Any other op would give each layout another result.
+static void check_elementwise(stc_graph *graph, int first_node, stc_type piece) {
+    for (int n = first_node; n < graph->nodes.count; n++)
+        if (!is_elementwise(graph, &graph->nodes.items[n], piece))
+            stc_graph_fail(graph,
+                           "its step sees flat pieces and uses %s, which is not elementwise; set "
+                           "whole_tensors in its rule",
+                           stc_node_name(&graph->nodes.items[n]));
 }
 
 static stc_value checked_result(stc_graph *graph, stc_value result, stc_type type,
@@ -62,10 +87,10 @@ void stc_record_rule(stc_graph *graph, const stc_optimizer *optimizer, int param
         step.states[i] = inputs[STC_UPDATE_STATE + i];
 
     rule->step(graph, &step);
-    if (!rule->whole_tensors)
-        check_elementwise(graph, first_node, type);
     if (graph->seed.id)
         stc_graph_fail(graph, "its step draws random numbers, which only a layer can");
+    if (!rule->whole_tensors)
+        check_elementwise(graph, first_node, type);
     inputs[STC_UPDATE_WEIGHT] =
         stc_cast(graph, checked_result(graph, step.weight, type, "weight"), stored);
     for (int i = 0; i < states; i++)

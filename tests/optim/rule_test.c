@@ -4,6 +4,7 @@
 #include "support/world.h"
 
 #include <math.h>
+#include <stdio.h>
 
 static stc_tensor in_f64(stc_tensor tensor, double factor) {
     stc_tensor wide = plain_parameter_of(&tensor).weight;
@@ -224,6 +225,7 @@ static void mistaken_step(stc_graph *g, stc_optimizer_step *s) {
     s->weight = mistake == 0   ? stc_add(g, s->weight, stc_sum(g, s->gradient))
                 : mistake == 1 ? s->rate
                 : mistake == 2 ? STC_ABSENT
+                : mistake == 3 ? stc_dropout(g, s->weight, 0.5)
                                : stc_cast(g, s->weight, STC_BF16);
 }
 
@@ -235,9 +237,9 @@ static void expect_refusal(stc_trainer_options options, const char *words) {
 
 Test(rule, that_is_wrong_is_refused_by_name) {
     static const stc_optimizer_rule mistaken = {"mistaken", .step = mistaken_step};
-    const char *const words[] = {"which is not elementwise; set whole_tensors",
-                                 "leaves f32[] in 'weight', which must stay",
-                                 "optimizer 'mistaken' cannot update parameter", "leaves bf16["};
+    const char *const words[] = {
+        "which is not elementwise; set whole_tensors", "leaves f32[] in 'weight', which must stay",
+        "optimizer 'mistaken' cannot update parameter", "draws random numbers", "leaves bf16["};
     for (int i = 0; i < STC_COUNT(words); i++) {
         stc_trainer_options options = {.optimizer = stc_optimizer_with(&mistaken, 1)};
         options.optimizer.constants[0] = i;
@@ -263,6 +265,90 @@ Test(rule, that_is_wrong_is_refused_by_name) {
                    "no known kind");
     expect_refusal((stc_trainer_options){.optimizer = stc_muon(1, STC_MUON_ORIGINAL)},
                    "Muon takes only matrices");
+    stc_trainer_options stuck = {.optimizer = stc_muon(1, STC_MUON_ORIGINAL)};
+    stuck.optimizer.momentum = 1;
+    expect_refusal(stuck, "Muon's momentum is 1; it must be below 1");
+}
+
+static const char *const mixing_ops[] = {"softmax",  "log_softmax", "rms_norm",    "layer_norm",
+                                         "top_k",    "gather",      "scatter_add", "range",
+                                         "constant", "concatenate", "linear"};
+
+// Each keeps the shape of its operand, and gives an element something of the others or of its
+// place.
+static stc_value mixed(stc_graph *g, int op, stc_value x) {
+    stc_type type = stc_value_type(g, x);
+    int64_t count = type.shape[0];
+    stc_value ones = stc_fill(g, type, 1), firsts = stc_fill(g, STC_TYPE(STC_I32, count), 0);
+    static const float zeros[1 << 16];
+    switch (op) {
+    case 0:
+        return stc_softmax(g, x, 0);
+    case 1:
+        return stc_log_softmax(g, x, 0);
+    case 2:
+        return stc_rms_norm(g, x, ones, 1e-6);
+    case 3:
+        return stc_layer_norm(g, x, ones, ones, 1e-6);
+    case 4:
+        return stc_top_k(g, x, count, 0, NULL);
+    case 5:
+        return stc_gather(g, x, 0, firsts);
+    case 6:
+        return stc_scatter_add(g, x, 0, firsts, x);
+    case 7:
+        return stc_cast(g, stc_range(g, count), type.dtype);
+    case 8:
+        return stc_constant(g, type, zeros);
+    case 9:
+        return stc_concatenate(g, stc_fill(g, STC_TYPE(STC_F32, 2), 0),
+                               stc_fill(g, STC_TYPE(STC_F32, count - 2), 1), 0);
+    default:
+        return stc_linear(g, x, stc_fill(g, STC_TYPE(STC_F32, count, count), 1), STC_ABSENT);
+    }
+}
+
+static void mixing_step(stc_graph *g, stc_optimizer_step *s) {
+    s->weight = stc_subtract(g, s->weight, mixed(g, (int)s->optimizer->constants[0], s->gradient));
+}
+
+Test(rule, over_pieces_may_not_mix_their_elements_even_if_it_keeps_their_shape) {
+    static const stc_optimizer_rule mixing = {"mixing", .step = mixing_step};
+    for (int i = 0; i < STC_COUNT(mixing_ops); i++) {
+        stc_trainer_options options = {.optimizer = stc_optimizer_with(&mixing, 1)};
+        options.optimizer.constants[0] = i;
+        char words[96];
+        snprintf(words, sizeof words, "uses %s, which is not elementwise", mixing_ops[i]);
+        expect_refusal(options, words);
+    }
+}
+
+// SGD, whose rate is multiplied by an entry of a table: the first in update 1, and then the second.
+static void tabled_step(stc_graph *g, stc_optimizer_step *s) {
+    static const float factors[] = {0.5F, 2};
+    stc_value table = stc_constant(g, STC_TYPE(STC_F32, 2), factors);
+    stc_value factor = stc_where(g, stc_less(g, s->number, stc_scalar_like(g, s->number, 2)),
+                                 stc_slice(g, table, 0, 0, 1), stc_slice(g, table, 0, 1, 1));
+    stc_value change = stc_multiply(g, s->gradient, stc_multiply(g, factor, s->rate));
+    s->weight = stc_subtract(g, s->weight, change);
+}
+
+Test(rule, over_pieces_may_work_out_a_number_with_any_op) {
+    static const stc_optimizer_rule tabled = {"tabled", .step = tabled_step};
+    stc_batch batch = vector_batch(STC_F32, 4, 1);
+    net *n = dense_net(STC_F32, 2);
+    stc_trainer *plain = net_trainer(n, batch, (stc_trainer_options){.optimizer = stc_sgd(0.125)});
+    stc_trainer *ruled = net_trainer(
+        n, batch, (stc_trainer_options){.optimizer = stc_optimizer_with(&tabled, 0.25)});
+    for (int step = 1; step <= 2; step++) {
+        EXPECT_OK(stc_trainer_step(plain, batch, NULL));
+        EXPECT_OK(stc_trainer_step(ruled, batch, NULL));
+        EXPECT_OK(stc_trainer_set_learning_rate(plain, 0.5));
+    }
+    stc_tensor one = trainer_weights(ruled, 0), other = trainer_weights(plain, 0);
+    expect_close(&one, &other, 0, "a weight");
+    stc_trainer_destroy(plain);
+    stc_trainer_destroy(ruled);
 }
 
 Test(rule, of_a_group_may_not_seem_to_have_a_rate_decay_or_clip_of_its_own) {
@@ -273,6 +359,8 @@ Test(rule, of_a_group_may_not_seem_to_have_a_rate_decay_or_clip_of_its_own) {
     expect_refusal(options, "set the group's instead");
     group.weight_decay = group.optimizer.weight_decay;
     expect_refusal(options, "all gradients are clipped together");
+    group = (stc_optimizer_group){.optimizer = drift(0)};
+    expect_refusal(options, "group 1: it has an optimizer but a rate_factor of 0");
 }
 
 Test(rule, a_group_may_have_sgd_or_adamw_beside_the_other) {

@@ -147,7 +147,7 @@ static const option options[] = {
      "how Muon's rate follows a matrix's shape", .initial = "match_rms_adamw",
      .choices = "match_rms_adamw original"},
     {"muon-lr-factor", SETS(muon_lr_factor, NUMBER), FOR_TRAIN, "X",
-     "Muon's rate, as a multiple of AdamW's", .initial = "1", NOT_NEGATIVE},
+     "Muon's rate, as a multiple of AdamW's", .initial = "1", POSITIVE},
 
     {"prompt", SETS(prompt, TEXT), FOR_GENERATE, "TEXT",
      "the text to continue", .heading = "Sampling", .resolved = "the start of a text"},
