@@ -1,6 +1,7 @@
 #include "optim/rule_step.h"
 
 #include "graph/caller.h"
+#include "graph/view.h"
 #include "model/mixed_precision.h"
 #include "ops/indexing/constant.h"
 #include "ops/indexing/gather.h"
@@ -112,9 +113,9 @@ stc_status stc_rule_status(const stc_graph *graph, const stc_optimizer *optimize
                            optimizer->rule->name, parameter);
 }
 
-stc_status stc_count_rule_operations(const stc_optimizer *optimizer, stc_type type,
-                                     double *out_operations) {
-    *out_operations = 0;
+stc_status stc_count_rule_cost(const stc_optimizer *optimizer, stc_type type,
+                               stc_rule_cost *out_cost) {
+    *out_cost = (stc_rule_cost){0};
     if (!optimizer->rule)
         return STC_OK;
     stc_graph *graph = NULL;
@@ -127,8 +128,11 @@ stc_status stc_count_rule_operations(const stc_optimizer *optimizer, stc_type ty
     for (int i = 0; i < STC_MOST_UPDATE_INPUTS; i++)
         inputs[i] = stc_input(graph, STC_INPUT_CONSTANT, i < STC_UPDATE_WEIGHT ? numbers : type);
     stc_record_rule(graph, optimizer, 0, inputs);
-    for (int n = 0; stc_graph_ok(graph) && n < graph->nodes.count; n++)
-        *out_operations += stc_node_cost(graph, &graph->nodes.items[n]);
+    for (int n = 0; stc_graph_ok(graph) && n < graph->nodes.count; n++) {
+        const stc_node *node = &graph->nodes.items[n];
+        out_cost->operations += stc_node_cost(graph, node);
+        out_cost->kernels += !stc_op_is_view(node->op);
+    }
     stc_status status = stc_status_ignore(stc_graph_status(graph), STC_INVALID);
     stc_graph_destroy(graph);
     return status;

@@ -18,9 +18,13 @@ void stc_store_rule_results(stc_graph *graph, const stc_optimizer *optimizer, st
 STC_MUST_USE stc_status stc_rule_status(const stc_graph *graph, const stc_optimizer *optimizer,
                                         const char *parameter);
 
-// The floating-point operations of a rule's step on a parameter of this type. For a fused op, and
-// for a step that fails, it gives 0.
-STC_MUST_USE stc_status stc_count_rule_operations(const stc_optimizer *optimizer, stc_type type,
-                                                  double *out_operations);
+typedef struct stc_rule_cost {
+    double operations;
+    double kernels;
+} stc_rule_cost;
+
+// Of a rule's step on a parameter of this type. A fused op, and a step that fails, cost nothing.
+STC_MUST_USE stc_status stc_count_rule_cost(const stc_optimizer *optimizer, stc_type type,
+                                            stc_rule_cost *out_cost);
 
 #endif

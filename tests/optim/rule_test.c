@@ -218,6 +218,32 @@ Test(rule, over_whole_tensors_runs_once_for_each_and_as_often_on_each_shard) {
     stc_trainer_destroy(trainer);
 }
 
+static double no_cost(const stc_call *call) {
+    (void)call;
+    return 0;
+}
+
+static void lengthy_step(stc_graph *g, stc_optimizer_step *s) {
+    static const stc_op free_op = {.name = "free", .cost = no_cost, .kernel = count_call};
+    for (int i = 0; i < (int)s->optimizer->constants[0]; i++)
+        s->weight = STC_APPLY(g, &free_op, NULL, s->weight);
+}
+
+Test(rule, is_planned_to_take_time_for_each_kernel) {
+    static const stc_optimizer_rule rule = {"lengthy", .whole_tensors = true, lengthy_step};
+    double seconds[2];
+    for (int i = 0; i < STC_COUNT(seconds); i++) {
+        stc_trainer_options options = {
+            .ranks = 1, .threads = 1, .optimizer = stc_optimizer_with(&rule, 0.1)};
+        options.optimizer.constants[0] = 1 + 100 * i;
+        stc_trainer *trainer =
+            net_trainer(dense_net(STC_F32, 2), vector_batch(STC_F32, 2, 1), options);
+        seconds[i] = stc_trainer_layout(trainer).step_seconds;
+        stc_trainer_destroy(trainer);
+    }
+    cr_assert_gt(seconds[1] - seconds[0], 2 * 100 * 1e-7); // no kernel starts faster
+}
+
 // ---- Mistakes ----
 
 static void mistaken_step(stc_graph *g, stc_optimizer_step *s) {

@@ -29,6 +29,7 @@ static double update_seconds(const stc_estimator *e, const stc_layer_cost *cost)
     double own = cost->own.summed / shards, states = 2 * cost->optimizer_states / shards;
     return (5 * own + states) / e->rates->memory / e->speed_of_threads +
            cost->optimizer_operations / shards / e->rates->operations / e->speed_of_threads +
+           cost->optimizer_kernels / shards * e->rates->kernel_seconds +
            (e->c->layout.offload & STC_OFFLOAD_OPTIMIZER ? states / e->rates->host_link : 0);
 }
 

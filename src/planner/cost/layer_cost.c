@@ -143,12 +143,13 @@ static stc_status count_optimizers(const counter *c, const stc_trainer_options *
             stc_optimizer_of_group(&asked->optimizer, asked->groups, info->options.group);
         stc_type local = stc_local_type(info, c->options->partitioning);
         local.dtype = stc_dtype_summed(local.dtype);
-        double operations = 0;
-        STC_TRY(stc_count_rule_operations(optimizer, info->type, &operations));
+        stc_rule_cost rule;
+        STC_TRY(stc_count_rule_cost(optimizer, info->type, &rule));
+        int sharers = info->options.placement.mesh_axis ? c->options->partitioning.tp : 1;
         c->costs[layer].optimizer_states +=
             stc_optimizer_states(optimizer) * (double)stc_type_bytes(local);
-        c->costs[layer].optimizer_operations +=
-            operations / (info->options.placement.mesh_axis ? c->options->partitioning.tp : 1);
+        c->costs[layer].optimizer_operations += rule.operations / sharers;
+        c->costs[layer].optimizer_kernels += rule.kernels / sharers;
     }
     return STC_OK;
 }

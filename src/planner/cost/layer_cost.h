@@ -38,10 +38,11 @@ typedef struct stc_layer_cost {
     stc_weight_bytes tied; // of the rest
     int tied_to;           // the layer that is the first to use those, or one of them
 
-    // Of the optimizers of its own parameters: the bytes of their states, and the operations of
-    // those that are not fused, for one tp rank's share of the work.
+    // Of the optimizers of its own parameters: the bytes of their states, and the operations and
+    // kernels of those that are not fused, for one tp rank's share of the work.
     double optimizer_states;
     double optimizer_operations;
+    double optimizer_kernels;
 
     double saved_for_input;
     double saved_for_weight;
