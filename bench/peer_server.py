@@ -1,6 +1,6 @@
 """Runs a peer once for each JSON list of flags on its input, and answers with a line of JSON.
 
-    peer_server.py torch_peer|trl_peer
+    peer_server.py torch_peer|trl_peer|tasks_peer
 
 Every run forks ranks of its own. They only share the peer's imports, which take longer than a short
 run does.

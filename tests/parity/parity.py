@@ -36,7 +36,7 @@ Group = Callable[[Path], Iterator[Check]]
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/parity", description=__doc__)
     parser.add_argument(
-        "--real", action="store_true", help="compare on published weights, about 2.3 GB, instead"
+        "--real", action="store_true", help="compare on published weights, about 2.4 GB, instead"
     )
     parser.add_argument(
         "--corpus", type=Path, help="a UTF-8 text to tokenize and to fine-tune on; the docs"
