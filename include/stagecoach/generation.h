@@ -66,6 +66,9 @@ STC_MUST_USE stc_status stc_generation_truncate(stc_generation *generation, int6
 
 // ---- For those who write a model's layers ----
 
+// Whether the layer is being recorded for a generation's batch.
+bool stc_is_generating(stc_graph *graph);
+
 // What a generation's batches hold beside STC_INPUT_IDS, for B rows of T new tokens and caches that
 // are (R, S, C). All are i32. STC_LENGTHS counts a row's tokens in the cache, with the new ones,
 // and STC_POSITIONS gives each new token's position in its row.

@@ -114,9 +114,10 @@ typedef struct stc_language_model {
     stc_backbone backbone;
     const stc_task *task;
     const void *task_options;
-    bool has_language_head; // the task has added it
-    bool source_has_head;   // the source names the task's own class, so its head is not fresh
-    bool without_dropout;   // by the task's default, whatever the config says
+    stc_language_head (*add_language_head)(struct stc_language_model *); // the family's
+    bool has_language_head;                                              // the task has added it
+    bool source_has_head; // the source names the task's own class, so its head is not fresh
+    bool without_dropout; // by the task's default, whatever the config says
 
     // Of an encoder-decoder. Its decoder begins with the one token, and reads the other in place of
     // a label that is not scored.
@@ -139,10 +140,6 @@ STC_MUST_USE stc_status stc_language_model_open(const char *source,
                                                 const stc_language_model_options *options,
                                                 stc_language_model *out_language_model);
 void stc_language_model_close(stc_language_model *language_model);
-
-// The token that a batch is padded with in transformers: the config's, or else the tokenizer's, or
-// else its end of text. STC_NO_TOKEN if there is none.
-int32_t stc_padding_token(const stc_language_model *language_model, const stc_tokenizer *tokenizer);
 
 typedef struct stc_new_token {
     int32_t id;

@@ -71,6 +71,11 @@ const char *stc_other_task(const stc_record *record, const void *language_model)
 // the backbone's.
 stc_language_head stc_add_language_head(struct stc_language_model *language_model);
 
+// The token that a batch is padded with in transformers: the config's, or else the tokenizer's, or
+// else its end of text. STC_NO_TOKEN if there is none.
+int32_t stc_padding_token(const struct stc_language_model *language_model,
+                          const stc_tokenizer *tokenizer);
+
 STC_END_DECLARATIONS
 
 #endif

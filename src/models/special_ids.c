@@ -125,17 +125,6 @@ static void write_role(const stc_language_model *source, const stc_tokenizer *to
     write_id(config, key, known_id(source, stc_tokenizer_role(tokenizer, role)));
 }
 
-int32_t stc_padding_token(const stc_language_model *language_model,
-                          const stc_tokenizer *tokenizer) {
-    const int32_t choices[] = {stc_config_token(language_model->config, "pad_token_id", 0),
-                               stc_tokenizer_role(tokenizer, STC_TOKEN_PADDING),
-                               stc_tokenizer_role(tokenizer, STC_TOKEN_END)};
-    for (int index = 0; index < STC_COUNT(choices); index++)
-        if (choices[index] >= 0 && choices[index] < language_model->vocabulary)
-            return choices[index];
-    return STC_NO_TOKEN;
-}
-
 // transformers finds a row's last token by the config's padding, so the tokenizer must pad with it.
 static stc_status export_padding(const stc_language_model *source, const stc_tokenizer *tokenizer,
                                  stc_config *config, const char *folder) {

@@ -339,3 +339,7 @@ stc_status stc_generation_truncate(stc_generation *generation, int64_t row, int6
     state->length = length;
     return STC_OK;
 }
+
+bool stc_is_generating(stc_graph *graph) {
+    return stc_graph_mode(graph) == STC_PREDICT && stc_batch_has(graph, STC_CACHE_PLACES);
+}

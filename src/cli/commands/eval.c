@@ -71,9 +71,9 @@ static void show_batch(void *context, const stc_evaluation_result *so_far) {
 }
 
 static json_t *as_json(const stc_task *task, const stc_evaluation_result *scored) {
-    json_t *result = json_pack("{ss sf so sI}", "task", task->name, "loss", scored->loss,
-                               "perplexity", result_number(task->unit ? NAN : exp(scored->loss)),
-                               "tokens", (json_int_t)scored->tokens);
+    json_t *result = json_pack("{sf so sI ss}", "loss", scored->loss, "perplexity",
+                               result_number(task->unit ? NAN : exp(scored->loss)), "tokens",
+                               (json_int_t)scored->tokens, "task", task->name);
     for (int index = 0; index < scored->metrics.count; index++) {
         const stc_metric *metric = &scored->metrics.items[index];
         json_object_set_new(result, metric->name, result_number(metric->value));

@@ -1,5 +1,6 @@
 #include "models/families/architecture.h"
 
+#include "models/families/parts.h"
 #include "models/families/settings.h"
 
 #include <stdio.h>
@@ -83,7 +84,10 @@ bool stc_head_is_tied(const stc_language_model *language_model) {
 }
 
 static stc_status add_backbone_and_head(stc_language_model *language_model) {
-    language_model->architecture->build(language_model);
+    const stc_architecture *architecture = language_model->architecture;
+    language_model->add_language_head =
+        architecture->add_language_head ? architecture->add_language_head : stc_add_linear_head;
+    architecture->build(language_model);
     STC_TRY(stc_config_status(language_model->config));
     if (language_model->vocabulary <= 0 || language_model->positions <= 0 ||
         language_model->backbone.width <= 0)

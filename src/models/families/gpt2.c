@@ -3,6 +3,8 @@
 #include "models/families/parts.h"
 #include "models/families/settings.h"
 
+#include <stagecoach/generation.h>
+
 #include <math.h>
 
 // ---- The layers ----

@@ -127,6 +127,16 @@ stc_causal_attention stc_add_causal_attention(const stc_builder *builder, const 
     return attention;
 }
 
+stc_language_head stc_add_linear_head(stc_language_model *language_model) {
+    const stc_backbone *backbone = &language_model->backbone;
+    stc_language_head head = {language_model->vocabulary, .table = backbone->tokens};
+    stc_builder builder = {language_model, .deviation = backbone->deviation};
+    if (!backbone->tied)
+        head.table = stc_add_token_table(&builder, language_model->architecture->decoder,
+                                         head.vocabulary, backbone->width);
+    return head;
+}
+
 // ---- Applying ----
 
 stc_value stc_embed_tokens(stc_graph *graph, const stc_token_table *table, stc_value ids,
@@ -142,18 +152,6 @@ stc_value stc_embed_tokens(stc_graph *graph, const stc_token_table *table, stc_v
     return stc_matmul_add(graph, selected, rows, STC_ABSENT, frozen);
 }
 
-stc_value stc_normalize(stc_graph *graph, const stc_norm *norm, stc_value x) {
-    stc_value gain = stc_use(graph, norm->gain);
-    return norm->bias.id ? stc_layer_norm(graph, x, gain, stc_use(graph, norm->bias), norm->epsilon)
-                         : stc_rms_norm(graph, x, gain, norm->epsilon);
-}
-
-stc_value stc_project(stc_graph *graph, const stc_projection *projection, stc_value x) {
-    stc_value weight = stc_use(graph, projection->weight);
-    stc_value bias = stc_use(graph, projection->bias);
-    return (projection->in_out ? stc_matmul : stc_linear)(graph, x, weight, bias);
-}
-
 stc_value stc_project_residual(stc_graph *graph, const stc_projection *projection, stc_value h,
                                double dropout, stc_value x) {
     if (dropout > 0 && stc_graph_mode(graph) == STC_TRAIN)
@@ -161,10 +159,6 @@ stc_value stc_project_residual(stc_graph *graph, const stc_projection *projectio
     stc_value weight = stc_use(graph, projection->weight);
     stc_value bias = stc_use(graph, projection->bias);
     return (projection->in_out ? stc_matmul_add : stc_linear_add)(graph, h, weight, bias, x);
-}
-
-bool stc_is_generating(stc_graph *graph) {
-    return stc_graph_mode(graph) == STC_PREDICT && stc_batch_has(graph, STC_CACHE_PLACES);
 }
 
 // A causal mask hides the padding, so only documents need the lengths.

@@ -94,9 +94,6 @@ stc_value stc_attend_causally_with_bias(stc_graph *graph, const stc_causal_atten
                                         stc_value query, stc_value key, stc_value value,
                                         stc_attention_bias bias);
 
-// Whether the batch is one of <stagecoach/generation.h>.
-bool stc_is_generating(stc_graph *graph);
-
 // A tensor of the batch that must be (B, T).
 stc_value stc_batch_tokens(stc_graph *graph, const char *name);
 

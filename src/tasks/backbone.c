@@ -1,9 +1,20 @@
 #include <stagecoach/backbone.h>
 
-#include "models/families/architecture.h"
-#include "models/families/parts.h"
-
 #include <stagecoach/generation.h>
+
+// ---- Modules ----
+
+stc_value stc_normalize(stc_graph *graph, const stc_norm *norm, stc_value x) {
+    stc_value gain = stc_use(graph, norm->gain);
+    return norm->bias.id ? stc_layer_norm(graph, x, gain, stc_use(graph, norm->bias), norm->epsilon)
+                         : stc_rms_norm(graph, x, gain, norm->epsilon);
+}
+
+stc_value stc_project(stc_graph *graph, const stc_projection *projection, stc_value x) {
+    stc_value weight = stc_use(graph, projection->weight);
+    stc_value bias = stc_use(graph, projection->bias);
+    return (projection->in_out ? stc_matmul : stc_linear)(graph, x, weight, bias);
+}
 
 // ---- Hidden states ----
 
@@ -26,24 +37,12 @@ stc_value stc_hidden_states(stc_graph *graph, const stc_backbone *backbone,
 
 // ---- The language head ----
 
-stc_language_head stc_add_linear_head(stc_language_model *language_model) {
-    const stc_backbone *backbone = &language_model->backbone;
-    stc_language_head head = {language_model->vocabulary, .table = backbone->tokens};
-    stc_builder builder = {language_model, .deviation = backbone->deviation};
-    if (!backbone->tied)
-        head.table = stc_add_token_table(&builder, language_model->architecture->decoder,
-                                         head.vocabulary, backbone->width);
-    return head;
-}
-
 stc_language_head stc_add_language_head(stc_language_model *language_model) {
-    const stc_architecture *architecture = language_model->architecture;
     language_model->has_language_head = true;
-    return architecture->add_language_head ? architecture->add_language_head(language_model)
-                                           : stc_add_linear_head(language_model);
+    return language_model->add_language_head(language_model);
 }
 
-// [h | h R^T], which is what a table with trained rows takes as a head.
+// [h | h R^T | 0], as wide as a table with trained rows R is. models/families/parts.h draws it.
 static stc_value add_trained_logits(stc_graph *graph, const stc_token_table *table, stc_value h) {
     if (!table->rows.id)
         return h;
@@ -52,7 +51,8 @@ static stc_value add_trained_logits(stc_graph *graph, const stc_token_table *tab
     if (!logits.id)
         return logits;
     int last = spare.axes - 1;
-    spare.shape[last] = stc_selector_columns(spare.shape[last]) - spare.shape[last];
+    int64_t columns = stc_type_columns(stc_value_type(graph, stc_use_padded(graph, table->weight)));
+    spare.shape[last] = columns - stc_type_columns(stc_value_type(graph, h)) - spare.shape[last];
     if (spare.shape[last])
         logits = stc_concatenate(graph, logits, stc_fill(graph, spare, 0), last);
     return stc_concatenate(graph, h, logits, last);
@@ -85,4 +85,17 @@ stc_value stc_token_losses(stc_graph *graph, const stc_language_head *head, stc_
     stc_value weight = stc_use_padded(graph, head->table.weight);
     stc_value bias = stc_use_padded(graph, head->bias);
     return stc_linear_cross_entropy(graph, hidden, weight, bias, targets, head->vocabulary);
+}
+
+// ---- Padding ----
+
+int32_t stc_padding_token(const stc_language_model *language_model,
+                          const stc_tokenizer *tokenizer) {
+    const int32_t choices[] = {stc_config_token(language_model->config, "pad_token_id", 0),
+                               stc_tokenizer_role(tokenizer, STC_TOKEN_PADDING),
+                               stc_tokenizer_role(tokenizer, STC_TOKEN_END)};
+    for (int index = 0; index < STC_COUNT(choices); index++)
+        if (choices[index] >= 0 && choices[index] < language_model->vocabulary)
+            return choices[index];
+    return STC_NO_TOKEN;
 }
