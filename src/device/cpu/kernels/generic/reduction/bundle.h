@@ -150,9 +150,10 @@ INLINE vector sum_of_block(bundle b, terms t, int64_t first) {
     }
     UNROLLED
     for (int halving = 1; halving <= HALVINGS; halving++) {
+        int half = count >> halving;
         UNROLLED
-        for (int j = 0; j < count >> halving; j++)
-            partials[j] += partials[j + (count >> halving)];
+        for (int j = 0; j < half; j++)
+            partials[j] += partials[j + half];
     }
     return b.across ? partials[0] : splat(fold_lanes(partials[0]));
 }
