@@ -32,6 +32,15 @@ MODELS = {
         "max_position_embeddings": 32,
         "vocab_size": 256,
     },
+    "t5": {
+        "num_layers": 2,
+        "d_model": 32,
+        "d_kv": 8,
+        "d_ff": 48,
+        "num_heads": 4,
+        "vocab_size": 256,
+        "decoder_start_token_id": 0,
+    },
 }
 
 # Plain SGD, since Adam and clipping would hide a gradient of the wrong scale.
@@ -52,6 +61,13 @@ BATCHES: dict[str, Options] = {
     "records": {"batch-size": 12},
     "packed": {"batch-size": 4, "micro-batch-size": 2, "pack": True},
     "pairs": {"batch-size": 4, "micro-batch-size": 2, "task": "dpo"},
+    "prompts": {"batch-size": 4, "micro-batch-size": 2, "task": "seq2seq"},
+    "labels": {"batch-size": 8, "task": "classify"},
+}
+TEXT_KEYS = {
+    "pairs": ("prompt", "chosen", "rejected"),
+    "prompts": ("prompt", "completion"),
+    "labels": ("text",),
 }
 
 # How far a weight may lie from the CPU's in fp32, as a share of its tensor's largest change. In 16
@@ -81,11 +97,14 @@ def write_data(folder: Path, data: str) -> Path:
     chance = random.Random(0)
     if data == "text":
         path, content = folder / "data.txt", "".join(chance.choices(string.ascii_letters, k=2000))
-    elif data == "pairs":
-        keys = ("prompt", "chosen", "rejected")
-        texts = partial(chance.choices, string.ascii_letters)
-        pairs = ({key: "".join(texts(k=chance.randint(1, 15))) for key in keys} for _ in range(8))
-        path, content = folder / "data.jsonl", "".join(f"{json.dumps(pair)}\n" for pair in pairs)
+    elif data in TEXT_KEYS:
+        path, content = folder / "data.jsonl", ""
+        for index in range(8):
+            texts = partial(chance.choices, string.ascii_letters)
+            record = {key: "".join(texts(k=chance.randint(1, 15))) for key in TEXT_KEYS[data]}
+            content += (
+                f"{json.dumps(record | ({'label': index % 3} if data == 'labels' else {}))}\n"
+            )
     else:
         rows = (chance.choices(range(256), k=chance.randint(2, 20)) for _ in range(100))
         path = folder / "data.jsonl"
@@ -192,7 +211,7 @@ CHECKS: dict[str, list[partial[str]]] = {
     "parity": [
         *(
             partial(matches_cpu, model, "text", precision)
-            for model in MODELS
+            for model in ("gpt2", "llama")
             for precision in TOLERANCES
         ),
         partial(matches_cpu, "gpt2", "text", "fp32", 0.1),
@@ -203,6 +222,8 @@ CHECKS: dict[str, list[partial[str]]] = {
         partial(matches_cpu, "gpt2", "records", "fp32", 0.1, {"tp": 2}),
         partial(matches_cpu, "llama", "records", "bf16", 0, {"cp": 4}),
         partial(matches_cpu, "llama", "pairs", "fp32"),
+        partial(matches_cpu, "llama", "labels", "fp32"),
+        partial(matches_cpu, "t5", "prompts", "fp32", 0.1),
         partial(notices_a_wrong_rate, "gpt2", "text", "fp32"),
     ],
     "bits": [
@@ -219,6 +240,7 @@ CHECKS: dict[str, list[partial[str]]] = {
         partial(keeps_bits, "gpt2", "records", 0.1, TENSOR_PARALLEL),
         partial(keeps_bits, "llama", "records", 0, CONTEXT_PARALLEL),
         partial(keeps_bits, "gpt2", "pairs", 0, SHARDED),
+        partial(keeps_bits, "t5", "prompts", 0.1, SHARDED),
         partial(keeps_bits, "gpt2", "records", 0.1, {"pp": 2, "detect-anomaly": True}),
         partial(keeps_bits, "llama", "text", 0, {**SHARDED, "optimizer": "muon"}),
     ],
