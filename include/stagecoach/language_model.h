@@ -115,9 +115,10 @@ typedef struct stc_language_model {
     const stc_task *task;
     const void *task_options;
     stc_language_head (*add_language_head)(struct stc_language_model *); // the family's
-    bool has_language_head;                                              // the task has added it
-    bool source_has_head; // the source names the task's own class, so its head is not fresh
-    bool without_dropout; // by the task's default, whatever the config says
+
+    bool has_language_head; // the task has added it
+    bool source_has_head;   // the source names the task's own class, so its head is not fresh
+    bool without_dropout;   // by the task's default, whatever the config says
 
     // Of an encoder-decoder. Its decoder begins with the one token, and reads the other in place of
     // a label that is not scored.

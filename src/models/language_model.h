@@ -4,8 +4,6 @@
 
 #include <stagecoach/language_model.h>
 
-bool stc_is_preset(const char *source);
-
 // What an adapter says of its base.
 typedef struct stc_base_role {
     const stc_config *labels; // id2label, if the adapter has a classifier's head; otherwise NULL

@@ -7,7 +7,7 @@
 enum { TASK, ROW_LENGTH, OVERLONG, KIND };
 enum { MOST_TASKS = 8, MOST_ROWS = 8 };
 
-static stc_language_model models[MOST_TASKS];
+static stc_language_model *models; // MOST_TASKS
 static int model_count;
 static stc_tokenizer *tokenizer;
 
@@ -49,6 +49,8 @@ static void add_seeds_for(int model) {
 
 static void prepare(void) {
     REQUIRE_OK(stc_tokenizer_open("bytes", &tokenizer));
+    models = calloc(MOST_TASKS, sizeof *models);
+    REQUIRE(models);
     put_file("t5.json", formatted_json("{'model_type': 't5', 'vocab_size': 256, 'num_layers': 1}"));
     for (const stc_task *const *each = stc_tasks(); *each; each++) {
         if (!(*each)->format)

@@ -52,18 +52,19 @@ static stc_tensor first_weight(const net *n, stc_trainer_options options, stc_dt
 
 Test(elementwise, no_bit_depends_on_the_layout_or_on_what_is_recomputed) {
     const stc_dtype dtypes[] = {STC_F32, STC_BF16, STC_F16};
-    const stc_trainer_options layouts[] = {
-        {.ranks = 3, .scheduler = stc_scheduler_find("zb1p"), .threads = 2},
-        {.ranks = 2, .replicas = 2, .recompute = STC_RECOMPUTE_ALWAYS},
-        {.ranks = 1, .context_parallel = 2, .recompute = STC_RECOMPUTE_SELECTIVE},
-        {.ranks = 1, .tensor_parallel = 2},
+    const stc_trainer_options *layouts[] = {
+        &(stc_trainer_options){.ranks = 3, .scheduler = stc_scheduler_find("zb1p"), .threads = 2},
+        &(stc_trainer_options){.ranks = 2, .replicas = 2, .recompute = STC_RECOMPUTE_ALWAYS},
+        &(stc_trainer_options){
+            .ranks = 1, .context_parallel = 2, .recompute = STC_RECOMPUTE_SELECTIVE},
+        &(stc_trainer_options){.ranks = 1, .tensor_parallel = 2},
     };
     net *n = gated_net();
     n->options[0].placement = (stc_parameter_placement){.mesh_axis = STC_AXIS_TP};
     for (int i = 0; i < STC_COUNT(dtypes); i++) {
         stc_tensor expected = first_weight(n, (stc_trainer_options){.ranks = 1}, dtypes[i]);
         for (int layout = 0; layout < STC_COUNT(layouts); layout++) {
-            stc_tensor actual = first_weight(n, layouts[layout], dtypes[i]);
+            stc_tensor actual = first_weight(n, *layouts[layout], dtypes[i]);
             expect_close(&actual, &expected, 0, "the first weight");
         }
     }

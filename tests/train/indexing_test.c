@@ -26,12 +26,13 @@ static const stc_tensor *train(const net *n, stc_trainer_options options, stc_dt
 }
 
 Test(indexing, no_bit_depends_on_the_layout_or_on_what_is_recomputed) {
-    const stc_trainer_options layouts[] = {
-        {.ranks = 3, .scheduler = stc_scheduler_find("zb1p"), .threads = 2},
-        {.ranks = 2, .recompute = STC_RECOMPUTE_SELECTIVE},
-        {.ranks = 2, .replicas = 2, .recompute = STC_RECOMPUTE_ALWAYS},
-        {.ranks = 1, .context_parallel = 2, .recompute = STC_RECOMPUTE_SELECTIVE},
-        {.ranks = 2, .tensor_parallel = 2},
+    const stc_trainer_options *layouts[] = {
+        &(stc_trainer_options){.ranks = 3, .scheduler = stc_scheduler_find("zb1p"), .threads = 2},
+        &(stc_trainer_options){.ranks = 2, .recompute = STC_RECOMPUTE_SELECTIVE},
+        &(stc_trainer_options){.ranks = 2, .replicas = 2, .recompute = STC_RECOMPUTE_ALWAYS},
+        &(stc_trainer_options){
+            .ranks = 1, .context_parallel = 2, .recompute = STC_RECOMPUTE_SELECTIVE},
+        &(stc_trainer_options){.ranks = 2, .tensor_parallel = 2},
     };
     net *n = moving_net();
     n->dropout = 0.2;
@@ -40,7 +41,7 @@ Test(indexing, no_bit_depends_on_the_layout_or_on_what_is_recomputed) {
         stc_dtype dtype = narrow ? STC_BF16 : STC_F32;
         const stc_tensor *expected = train(n, (stc_trainer_options){.ranks = 1}, dtype);
         for (int layout = 0; layout < STC_COUNT(layouts); layout++) {
-            const stc_tensor *actual = train(n, layouts[layout], dtype);
+            const stc_tensor *actual = train(n, *layouts[layout], dtype);
             for (int i = 0; i < MOVING_LAYERS; i++)
                 expect_close(&actual[i], &expected[i], 0, "a weight");
         }

@@ -5,6 +5,7 @@
 
 #include "models/families/settings.h"
 #include "models/language_model.h"
+#include "models/source_config.h"
 
 #include <stagecoach/path.h>
 

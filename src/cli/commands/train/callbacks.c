@@ -48,7 +48,8 @@ static int64_t count_input_tokens(void *context, int64_t step, stc_batch batch) 
 }
 
 static stc_status score_references(void *context) {
-    const training *t = context;
+    training *t = context;
+    STC_TRY(training_await_fingerprints(t)); // so that no thread is left when a signal ends this
     STC_TRY(references_score(&t->references, &t->engine, t->settings));
     signals_defer();
     return STC_OK;

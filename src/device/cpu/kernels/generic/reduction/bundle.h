@@ -105,9 +105,9 @@ typedef enum term_kind {
 typedef struct terms {
     term_kind kind;
     const float *a, *b;
-    vector shift;
     float scale, offset;
     float *copy;
+    vector shift;
 } terms;
 
 INLINE vector term_at(bundle b, terms t, int64_t i) {

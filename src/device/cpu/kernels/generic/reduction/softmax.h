@@ -79,8 +79,8 @@ INLINE float loss_of_row(const stc_cpu_row_losses l, bundle b, row_weights w, fl
     if (l.probabilities) {
         mass = sum_of_terms(b, (terms){TERM_PLAIN, .a = l.probabilities})[0] * w.kept +
                (float)l.smoothing;
-        gaps = sum_of_terms(b, (terms){TERM_WEIGHTED_GAP, l.logits, l.probabilities, largest,
-                                       w.kept, .offset = w.uniform})[0];
+        gaps = sum_of_terms(b, (terms){TERM_WEIGHTED_GAP, l.logits, l.probabilities, w.kept,
+                                       w.uniform, .shift = largest})[0];
     } else {
         if (w.kept != 0)
             gaps = w.kept * (largest[0] - l.logits[element_of(b, w.target)]);
