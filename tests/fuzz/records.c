@@ -3,6 +3,7 @@
 #include "fuzz/target.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { TASK, ROW_LENGTH, OVERLONG, KIND };
 enum { MOST_TASKS = 8, MOST_ROWS = 8 };
