@@ -103,7 +103,10 @@ pack_folder() (
     fill_folder "$staged" "$2"
     add_data "$staged" "$3" "$4"
     add_libraries "$staged"
+    # The stand-ins are half of the programs, and only a dry run unpacks them.
+    tar --create --gzip --file "$staged/standins.tar.gz" --directory "$staged" standins
     files=$(find "$staged" -type f -printf '%P\n')
+    rm -r "$staged/standins"
 
     mkdir -p "$1"
     cd "$1" || exit
