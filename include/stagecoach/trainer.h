@@ -125,6 +125,11 @@ typedef struct stc_trainer_options {
     // the same, and `micro_batch_rows` is only their average. The order of their sums changes.
     bool balance_micro_batches;
 
+    // Looks at all that every op writes, which is slow and changes no bit. A step that fails with
+    // STC_NOT_FINITE then names the op, batch tensor or parameter that gave the first NaN. So do an
+    // evaluation whose loss is not finite and a prediction with a NaN, which otherwise succeed.
+    bool detect_anomaly;
+
     // Ranks that are threads share one GPU. The ranks of a world take those of their machine in
     // turn, or each the only one that it sees.
     stc_device_kind device;
@@ -188,11 +193,6 @@ typedef struct stc_trainer_options {
     // exact. Sharding spans the replicas and their cp ranks.
     int tensor_parallel;
     int context_parallel;
-
-    // Looks at all that every op writes, which is slow and changes no bit. A step that fails with
-    // STC_NOT_FINITE then names the op, batch tensor or parameter that gave the first NaN. So do an
-    // evaluation whose loss is not finite and a prediction with a NaN, which otherwise succeed.
-    bool detect_anomaly;
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {
