@@ -5,6 +5,7 @@ include(CMakePackageConfigHelpers)
 
 cmake_path(GET CSV_LIBRARY PARENT_PATH csv_folder)
 set(static_dependencies ${HWLOC_LDFLAGS} ${JANSSON_LDFLAGS} ${PCRE2_LDFLAGS} ${UTF8PROC_LDFLAGS}
+    ${ZLIB_LDFLAGS} ${ZSTD_LDFLAGS}
     -L${csv_folder} -lcsv ${STC_CUDA_LIBRARIES} -pthread -lm -ldl)
 target_link_libraries(stagecoach_static INTERFACE "$<INSTALL_INTERFACE:${static_dependencies}>")
 

@@ -9,6 +9,9 @@ endif()
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.34)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.5)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib>=1.2.9)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd>=1.4)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED) # libcsv has no pkg-config file
 find_library(CSV_LIBRARY csv REQUIRED)
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8)
@@ -39,8 +42,8 @@ endfunction()
 
 stc_add_objects(stagecoach_objects)
 target_link_libraries(stagecoach_objects PUBLIC
-    PkgConfig::JANSSON PkgConfig::PCRE2 PkgConfig::UTF8PROC ${CSV_LIBRARY} Threads::Threads m
-    ${CMAKE_DL_LIBS})
+    PkgConfig::JANSSON PkgConfig::PCRE2 PkgConfig::UTF8PROC PkgConfig::ZLIB PkgConfig::ZSTD
+    ${CSV_LIBRARY} Threads::Threads m ${CMAKE_DL_LIBS})
 target_include_directories(stagecoach_objects SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
 target_include_directories(stagecoach_objects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIRS}) # inlined
 if(STC_HWLOC)

@@ -6,7 +6,7 @@ source scripts/lib/packages.sh
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
 BUILD_PACKAGES=(gcc libc6-dev ninja-build cmake pkg-config libhwloc-dev libjansson-dev libpcre2-dev
-    libutf8proc-dev libcsv-dev libxxhash-dev libcurl4-openssl-dev)
+    libutf8proc-dev libcsv-dev libxxhash-dev libcurl4-openssl-dev zlib1g-dev libzstd-dev libyaml-dev)
 # shellcheck disable=SC2034
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 

@@ -26,6 +26,9 @@ is_present() {
     libutf8proc-dev) pkg-config --exists libutf8proc ;;
     libxxhash-dev) pkg-config --exists libxxhash ;;
     libcurl4-openssl-dev) pkg-config --exists libcurl ;;
+    zlib1g-dev) pkg-config --exists zlib ;;
+    libzstd-dev) pkg-config --exists libzstd ;;
+    libyaml-dev) pkg-config --exists yaml-0.1 ;;
     libcriterion-dev) pkg-config --exists criterion ;;
     libopenblas-dev) pkg-config --exists openblas ;;
     libopenmpi-dev) pkg-config --exists ompi-c ;;

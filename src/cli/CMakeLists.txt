@@ -24,7 +24,7 @@ add_library(stagecoach_command OBJECT
 target_include_directories(stagecoach_command PRIVATE
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(stagecoach_command PRIVATE ${STC_STRICT_WARNINGS})
-target_link_libraries(stagecoach_command PUBLIC PkgConfig::JANSSON Threads::Threads m)
+target_link_libraries(stagecoach_command PUBLIC PkgConfig::JANSSON PkgConfig::YAML Threads::Threads m)
 
 add_executable(stagecoach)
 add_executable(stagecoach::command ALIAS stagecoach)

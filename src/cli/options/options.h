@@ -23,7 +23,7 @@ typedef struct stage_sizes {
     int count;
 } stage_sizes;
 
-enum { MOST_OPTIONS = 128, MOST_GPUS = 64 };
+enum { MOST_OPTIONS = 160, MOST_GPUS = 64 };
 
 // STC_CUDA with no GPUs listed stands for all of them.
 typedef struct device_choice {

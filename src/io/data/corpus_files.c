@@ -1,0 +1,114 @@
+#include "io/data/corpus_files.h"
+
+#include "base/integer.h"
+#include "io/data/records/format.h"
+#include "io/data/records/record_file.h"
+#include "io/data/stream/text_reader.h"
+#include "io/data/stream/vocabulary_check.h"
+
+#include <sys/resource.h>
+
+enum { MOST_THREADS = 16 };
+
+// Token files are shards of one text, so nothing comes between two of them.
+static stc_status start_part(stc_corpus *corpus, const stc_open_context *context,
+                             stc_file_kind kind) {
+    stc_file_kind before = corpus->last_streamed;
+    corpus->last_streamed = kind;
+    bool is_separated = before && (kind == STC_TEXT_FILE || before == STC_TEXT_FILE);
+    return is_separated ? stc_append_end_of_text(&corpus->stream, context) : STC_OK;
+}
+
+static stc_status check_stream_is_wanted(const stc_open_context *context, const char *contents) {
+    const stc_record_format *format = context->options->format;
+    STC_REQUIRE(
+        !format,
+        "%s holds %s, but this task learns from records, which need %s; give a JSON, JSON Lines or "
+        "CSV file of those",
+        context->file->path, contents, stc_needed_keys(format).text);
+    return STC_OK;
+}
+
+static stc_status append_tokens(stc_corpus *corpus, const stc_open_context *context) {
+    if (corpus->records.rules.visitor)
+        return STC_OK;
+    STC_TRY(check_stream_is_wanted(context, "tokens"));
+    stc_token_array array;
+    STC_TRY(start_part(corpus, context, STC_TOKEN_FILE));
+    STC_TRY(stc_token_file_examine(&context->file->reader, &array));
+    return stc_id_stream_refer(&corpus->stream, context->heap, context->file, array);
+}
+
+static stc_status append_text(stc_corpus *corpus, const stc_open_context *context, stc_text *text,
+                              stc_file_kind named) {
+    stc_file_kind kind = named;
+    if (!named)
+        STC_TRY(stc_file_kind_by_start(text, context->options, &kind));
+    if (kind == STC_TEXT_FILE && corpus->records.rules.visitor)
+        return STC_OK;
+    if (kind == STC_TEXT_FILE) {
+        STC_TRY(check_stream_is_wanted(context, "plain text"));
+        STC_TRY(start_part(corpus, context, kind));
+        return stc_append_text_file(&corpus->stream, context, text);
+    }
+    stc_status status =
+        stc_record_file_read(text, kind == STC_TABLE_FILE, context, &corpus->records);
+    if (named || context->options->format || stc_status_code(status) != STC_INVALID)
+        return status;
+    return stc_status_append(status, " (the file starts as records do; to mean plain text, give it "
+                                     "the extension .text)");
+}
+
+static stc_status append_file(stc_corpus *corpus, const stc_open_context *context) {
+    bool has_header = false;
+    STC_TRY(stc_token_file_detect(&context->file->reader, &has_header));
+    stc_file_kind named = stc_file_kind_by_name(context->file->path);
+    if (has_header || named == STC_TOKEN_FILE)
+        return append_tokens(corpus, context);
+    stc_text text;
+    STC_TRY(stc_text_begin(context->file->path, &text));
+    stc_status status = append_text(corpus, context, &text, named);
+    stc_text_close(&text);
+    return status;
+}
+
+// The rest of the program needs descriptors too, and may have other data sets.
+static bool keeps_open(const stc_corpus *corpus, const stc_source_file *file) {
+    int count = corpus->stream.extents.count;
+    struct rlimit limit;
+    return count && corpus->stream.extents.items[count - 1].file == file &&
+           getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)count <= limit.rlim_cur / 4;
+}
+
+static stc_status append_files(stc_corpus *corpus, stc_open_context *context, stc_names paths) {
+    for (int index = 0; index < paths.count; index++) {
+        struct stat facts;
+        context->total_bytes += stat(paths.items[index], &facts) ? 0 : facts.st_size;
+    }
+    corpus->files = STC_NEW(&corpus->heap, stc_source_file, paths.count);
+    STC_TRY(stc_heap_status(&corpus->heap));
+    const stc_record_visitor *visitor = corpus->records.rules.visitor;
+    for (int index = 0; index < paths.count && !(visitor && visitor->has_stopped); index++) {
+        stc_source_file *file = &corpus->files[corpus->file_count++];
+        STC_TRY(stc_source_file_open(paths.items[index], file));
+        context->file = file;
+        STC_TRY(append_file(corpus, context));
+        STC_TRY(stc_source_file_check(file, &file->reader));
+        context->bytes_before += file->reader.size;
+        if (!keeps_open(corpus, file))
+            stc_reader_close(&file->reader);
+    }
+    return stc_check_stream_vocabulary(&corpus->stream, context->pool,
+                                       &corpus->facts.unchecked_tokens);
+}
+
+stc_status stc_corpus_read_files(stc_corpus *corpus, const char *const *paths, int path_count,
+                                 stc_listing *out_listing) {
+    STC_TRY(stc_list_files(&corpus->heap, paths, path_count, &corpus->options, out_listing));
+    stc_open_context context = {.options = &corpus->options, .heap = &corpus->heap};
+    stc_pool_options threads = {.threads = (int)stc_min(corpus->options.threads, MOST_THREADS)};
+    STC_TRY(stc_pool_create(&threads, &context.pool));
+    stc_status status = append_files(corpus, &context, out_listing->files);
+    stc_pool_destroy(context.pool);
+    return status;
+}
