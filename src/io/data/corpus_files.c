@@ -1,6 +1,7 @@
 #include "io/data/corpus_files.h"
 
 #include "base/integer.h"
+#include "io/data/files/compressed.h"
 #include "io/data/records/format.h"
 #include "io/data/records/record_file.h"
 #include "io/data/stream/text_reader.h"
@@ -65,8 +66,10 @@ static stc_status append_file(stc_corpus *corpus, const stc_open_context *contex
     stc_file_kind named = stc_file_kind_by_name(context->file->path);
     if (has_header || named == STC_TOKEN_FILE)
         return append_tokens(corpus, context);
+    if (!corpus->records.rules.visitor)
+        STC_TRY(stc_check_compressed_file(context));
     stc_text text;
-    STC_TRY(stc_text_begin(context->file->path, &text));
+    STC_TRY(stc_text_begin_decompressing(context->file->path, &text));
     stc_status status = append_text(corpus, context, &text, named);
     stc_text_close(&text);
     return status;

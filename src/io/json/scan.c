@@ -75,6 +75,8 @@ stc_status stc_json_scan_bytes(stc_json_scan *scan, const void *bytes, int64_t s
 }
 
 stc_status stc_json_scan_ahead(stc_json_scan *scan, const stc_text *text) {
+    if (text->decompressor)
+        return STC_OK;
     stc_status status = STC_OK;
     stc_text ahead = stc_text_lookahead(text);
     while (!status && !scan->ended && !ahead.ended) {

@@ -35,7 +35,8 @@ typedef struct stc_json_scan {
 // Takes the next bytes, up to the value's end.
 STC_MUST_USE stc_status stc_json_scan_bytes(stc_json_scan *scan, const void *bytes, int64_t size);
 
-// Takes what follows a text's window, up to the value's end, without holding it.
+// Takes what follows a text's window, up to the value's end, without holding it. It cannot look
+// ahead in a compressed file, and then takes nothing.
 STC_MUST_USE stc_status stc_json_scan_ahead(stc_json_scan *scan, const stc_text *text);
 
 #endif

@@ -1,1 +1,1 @@
-target_sources(stagecoach_objects PRIVATE buffer.c magic.c text.c utf8.c)
+target_sources(stagecoach_objects PRIVATE buffer.c decompressor.c magic.c text.c utf8.c)

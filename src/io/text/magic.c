@@ -51,16 +51,31 @@ static bool matches(const char *pattern, const char *bytes, int64_t size) {
     return true;
 }
 
-static stc_status refuse(const stc_reader *reader, size_t shortest_signature) {
-    STC_REQUIRE(reader->size > 0, "%s is empty", reader->path);
-    char start[32];
-    int64_t size = stc_min(reader->size, sizeof start);
-    STC_TRY(stc_reader_read(reader, 0, size, start));
+static stc_status check_signatures(const char *path, const char *start, int64_t size,
+                                   bool was_compressed, size_t shortest_signature) {
+    enum { TAR_MAGIC_OFFSET = 257 };
+    const char *when = was_compressed ? ", once decompressed," : "";
+    STC_REQUIRE(size > 0, "%s%s is empty", path, when);
     for (const signature *known = signatures; known < signatures + STC_COUNT(signatures); known++)
         STC_REQUIRE(strlen(known->start) < shortest_signature ||
                         !matches(known->start, start, size),
-                    "%s is %s; %s", reader->path, known->format, known->way_out);
+                    "%s%s is %s; %s", path, when, known->format, known->way_out);
+    STC_REQUIRE(size < TAR_MAGIC_OFFSET || start[TAR_MAGIC_OFFSET - 1] ||
+                    !matches("ustar", start + TAR_MAGIC_OFFSET, size - TAR_MAGIC_OFFSET),
+                "%s%s is a tar archive; unpack it, and give its folder", path, when);
     return STC_OK;
+}
+
+static stc_status refuse(const stc_reader *reader, size_t shortest_signature) {
+    char start[32];
+    int64_t size = stc_min(reader->size, sizeof start);
+    STC_TRY(stc_reader_read(reader, 0, size, start));
+    return check_signatures(reader->path, start, size, false, shortest_signature);
+}
+
+stc_status stc_refuse_foreign_start(const char *path, const void *start, int64_t size,
+                                    bool was_compressed) {
+    return check_signatures(path, start, size, was_compressed, 0);
 }
 
 stc_status stc_refuse_foreign_file(const stc_reader *reader) {

@@ -8,6 +8,10 @@
 // read: a Git LFS pointer, an archive, a pickle and the like.
 STC_MUST_USE stc_status stc_refuse_foreign_file(const stc_reader *reader);
 
+// The same, given its first bytes, or those that it decompresses to.
+STC_MUST_USE stc_status stc_refuse_foreign_start(const char *path, const void *start, int64_t size,
+                                                 bool was_compressed);
+
 // The same for a file of bare uint16s, where two bytes prove nothing: GPT-2's token " time" is the
 // start of a pickle.
 STC_MUST_USE stc_status stc_refuse_foreign_numbers(const stc_reader *reader);

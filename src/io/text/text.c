@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "io/text/decompressor.h"
 #include "io/text/magic.h"
 
 #include <errno.h>
@@ -13,6 +14,7 @@
 enum { STRIDE_BYTES = 1 << 20, PROBED_BYTES = 4096 };
 
 void stc_text_close(stc_text *text) {
+    stc_decompressor_destroy(text->decompressor);
     if (!text->borrows_file)
         stc_reader_close(&text->file);
     stc_free(text->bytes);
@@ -47,7 +49,7 @@ static stc_status decode_utf16(stc_text *text, char *units, int64_t *size) {
     text->size = out - (char *)text->bytes;
     *size -= (int64_t)left;
     STC_REQUIRE(is_valid, "%s has half a UTF-16 character at byte %" PRId64 "; save it as UTF-8",
-                text->file.path, text->offset + *size);
+                text->file.path, text->position + *size);
     return STC_OK;
 }
 
@@ -79,16 +81,34 @@ static stc_status reserve(stc_text *text, int64_t capacity) {
     return STC_OK;
 }
 
+// Copies `*size` bytes of the contents from the position on, or as many as there are.
+static stc_status read_contents(stc_text *text, int64_t *size, void *out_bytes) {
+    if (!text->decompressor) {
+        int64_t left = text->file.size - text->position;
+        text->ended = left <= *size;
+        *size = stc_min(left, *size);
+        text->offset = text->position + *size;
+        return stc_reader_read(&text->file, text->position, *size, out_bytes);
+    }
+    stc_decompressed part;
+    STC_TRY(stc_decompressor_read(text->decompressor, text->position, *size, &part));
+    memcpy(out_bytes, part.bytes, (size_t)part.size);
+    *size = part.size;
+    text->ended = part.ended;
+    text->offset = part.file_offset;
+    return STC_OK;
+}
+
 // It at least doubles a large window, so that waiting for the end of something takes linear time.
 static stc_status read_more(stc_text *text) {
-    int64_t left = text->file.size - text->offset;
-    int64_t amount = stc_min(left, stc_max(STRIDE_BYTES, stc_round_up(text->size, 2)));
+    int64_t amount = stc_max(STRIDE_BYTES, stc_round_up(text->size, 2));
+    if (!text->decompressor)
+        amount = stc_min(amount, text->file.size - text->position);
     int64_t start = text->size;
     int64_t gap = text->utf16 ? amount / 2 * 3 : 0; // for the UTF-8 that it becomes
     STC_TRY(reserve(text, start + gap + amount));
     char *raw = (char *)text->bytes + start + gap;
-    STC_TRY(stc_reader_read(&text->file, text->offset, amount, raw));
-    text->ended = amount == left;
+    STC_TRY(read_contents(text, &amount, raw));
     if (text->utf16)
         STC_TRY(decode_utf16(text, raw, &amount));
     else
@@ -99,7 +119,7 @@ static stc_status read_more(stc_text *text) {
         text->size--;
         amount -= text->utf16 ? 2 : 1;
     }
-    text->offset += amount;
+    text->position += amount;
 
     // A CR alone ends a line only in a file that starts with no LF, as the classic Mac OS wrote.
     if (!text->line) {
@@ -110,18 +130,15 @@ static stc_status read_more(stc_text *text) {
     return STC_OK;
 }
 
-static stc_status read_mark(stc_text *text) {
+static stc_status read_mark(stc_text *text, const uint8_t *start, int64_t size) {
     const stc_reader *file = &text->file;
-    uint8_t start[PROBED_BYTES] = {1, 1, 1, 1};
-    int64_t size = stc_min(file->size, sizeof start);
-    STC_TRY(stc_reader_read(file, 0, size, start));
     bool big = memcmp(start, "\xfe\xff", 2) == 0;
     if (big || (memcmp(start, "\xff\xfe", 2) == 0 && (start[2] || start[3]))) {
-        STC_REQUIRE(file->size % 2 == 0,
+        STC_REQUIRE(text->decompressor || file->size % 2 == 0,
                     "%s is UTF-16 but ends within a character, at byte %" PRId64 "; copy it again",
                     file->path, file->size);
         text->utf16 = big ? "UTF-16BE" : "UTF-16LE";
-        text->offset = 2;
+        text->position = 2;
         return STC_OK;
     }
     // No text holds a zero byte, but most binary formats soon do.
@@ -130,25 +147,38 @@ static stc_status read_mark(stc_text *text) {
                 "%s has a zero byte at offset %td, so it is binary, UTF-32, or UTF-16 without its "
                 "byte-order mark; save it as UTF-8 text",
                 file->path, zero - start);
-    text->offset = memcmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    text->position = memcmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     return STC_OK;
 }
 
-static stc_status begin(const char *path, stc_text *text) {
+static stc_status read_start(const char *path, bool decompresses, stc_text *text) {
     STC_TRY(stc_reader_open(path, &text->file));
-    STC_TRY(stc_refuse_foreign_file(&text->file));
-    STC_TRY(read_mark(text));
-    STC_REQUIRE(text->offset < text->file.size, "%s is empty but for a byte-order mark", path);
-    text->altered = text->offset > 0;
+    if (decompresses)
+        STC_TRY(stc_decompressor_create(&text->file, &text->decompressor));
+    uint8_t start[PROBED_BYTES] = {1, 1, 1, 1};
+    int64_t size = sizeof start;
+    STC_TRY(read_contents(text, &size, start));
+    STC_TRY(stc_refuse_foreign_start(path, start, size, text->decompressor));
+    STC_TRY(read_mark(text, start, size));
+    STC_REQUIRE(text->position < size, "%s is empty but for a byte-order mark", path);
+    text->altered = text->position > 0 || text->decompressor;
     return read_more(text);
 }
 
-stc_status stc_text_begin(const char *path, stc_text *out_text) {
+static stc_status begin(const char *path, bool decompresses, stc_text *out_text) {
     *out_text = (stc_text){0};
-    stc_status status = begin(path, out_text);
+    stc_status status = read_start(path, decompresses, out_text);
     if (status)
         stc_text_close(out_text);
     return status;
+}
+
+stc_status stc_text_begin(const char *path, stc_text *out_text) {
+    return begin(path, false, out_text);
+}
+
+stc_status stc_text_begin_decompressing(const char *path, stc_text *out_text) {
+    return begin(path, true, out_text);
 }
 
 stc_status stc_text_slide(stc_text *text, int64_t used) {

@@ -14,7 +14,9 @@ typedef struct stc_text {
     bool altered; // the text so far differs from the file's bytes
 
     stc_reader file;
-    int64_t offset; // in the file, of what follows the window
+    struct stc_decompressor *decompressor; // NULL unless the file is compressed
+    int64_t offset;                        // in the file, of what follows the window
+    int64_t position;                      // the same in its contents, once they are decompressed
     int64_t capacity;
     const char *utf16; // iconv's name for the file's encoding; NULL for an 8-bit one
     bool lone_returns; // a CR ends a line
@@ -24,6 +26,9 @@ typedef struct stc_text {
 // Starts with about a megabyte in the window, which is never empty.
 STC_MUST_USE stc_status stc_text_begin(const char *path, stc_text *out_text);
 
+// The same, but the file may be compressed with gzip or zstd. So its size does not bound the text.
+STC_MUST_USE stc_status stc_text_begin_decompressing(const char *path, stc_text *out_text);
+
 // Drops the first `used` bytes, and brings in more unless the text has ended.
 STC_MUST_USE stc_status stc_text_slide(stc_text *text, int64_t used);
 
@@ -31,6 +36,7 @@ STC_MUST_USE stc_status stc_text_slide(stc_text *text, int64_t used);
 STC_MUST_USE stc_status stc_text_read_rest(stc_text *text);
 
 // An empty window just beyond this one, to slide and close while this one stays open where it is.
+// A compressed file has none.
 stc_text stc_text_lookahead(const stc_text *text);
 
 void stc_text_close(stc_text *text);

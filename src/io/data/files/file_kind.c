@@ -1,6 +1,7 @@
 #include "io/data/files/file_kind.h"
 
 #include "io/data/csv/header.h"
+#include "io/data/files/compressed.h"
 #include "io/data/formats/record.h"
 #include "io/data/records/parser.h"
 
@@ -15,7 +16,8 @@ bool stc_file_is_code(const char *path) {
         ".php", ".rb", ".lua", ".jl", ".hs", ".zig", ".sql", ".cmake", ".yaml", ".yml", ".toml",
         ".cfg", ".ini", "makefile", "dockerfile"};
     // clang-format on
-    const char *name = stc_path_name(path), *extension = strrchr(name, '.');
+    stc_file_name plain = stc_name_without_compression(path);
+    const char *name = plain.text, *extension = strrchr(name, '.');
     for (int index = 0; index < STC_COUNT(endings); index++)
         if (strcasecmp(extension ? extension : name, endings[index]) == 0)
             return true;
@@ -31,7 +33,8 @@ stc_file_kind stc_file_kind_by_name(const char *path) {
         {".csv", STC_TABLE_FILE},  {".tsv", STC_TABLE_FILE},   {".bin", STC_TOKEN_FILE},
         {".text", STC_TEXT_FILE},
     };
-    const char *extension = strrchr(path, '.');
+    stc_file_name plain = stc_name_without_compression(path);
+    const char *extension = strrchr(plain.text, '.');
     for (int index = 0; extension && index < STC_COUNT(kinds); index++)
         if (strcasecmp(extension, kinds[index].extension) == 0)
             return kinds[index].kind;

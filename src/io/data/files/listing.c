@@ -70,6 +70,7 @@ static stc_status add_folder(lister *l, const char *folder) {
                 l->listing.left_out.items[excluded]);
     STC_REQUIRE(l->found.count, "the folder %s holds no files", folder);
     stc_leave_out_notes(l->found);
+    stc_leave_out_compressed_copies(l->found);
     STC_TRY(stc_leave_out_other_splits(l->found, folder, l->held_out));
     for (int index = 0; index < l->found.count; index++) {
         stc_found_file file = l->found.items[index];

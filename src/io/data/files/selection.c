@@ -1,16 +1,18 @@
 #include "io/data/files/selection.h"
 
+#include "io/data/files/compressed.h"
 #include "io/data/files/file_kind.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 typedef bool path_test(const char *path);
 
 static bool matches_any(const char *path, const char *const *globs) {
-    const char *name = stc_path_name(path);
-    while (*globs && fnmatch(*globs, name, FNM_CASEFOLD) != 0)
+    stc_file_name name = stc_name_without_compression(path);
+    while (*globs && fnmatch(*globs, name.text, FNM_CASEFOLD) != 0)
         globs++;
     return *globs;
 }
@@ -88,6 +90,29 @@ void stc_leave_out_notes(stc_found_files files) {
     leave_out_minority(files, stc_file_is_code, SCRIPTS_PER_PREPARED_FILE);
 }
 
+// ---- Compressed copies ----
+
+static int compare_without_compression(const char *one, const char *other) {
+    size_t sizes[] = {stc_length_without_compression(one), stc_length_without_compression(other)};
+    int order = memcmp(one, other, sizes[0] < sizes[1] ? sizes[0] : sizes[1]);
+    return order ? order : (sizes[0] > sizes[1]) - (sizes[0] < sizes[1]);
+}
+
+static int compare_files(const void *one, const void *other) {
+    const char *paths[] = {((const stc_found_file *)one)->path,
+                           ((const stc_found_file *)other)->path};
+    int order = compare_without_compression(paths[0], paths[1]);
+    return order ? order : strcmp(paths[0], paths[1]);
+}
+
+void stc_leave_out_compressed_copies(stc_found_files files) {
+    if (files.count)
+        qsort(files.items, (size_t)files.count, sizeof *files.items, compare_files);
+    for (int index = 1; index < files.count; index++)
+        files.items[index].is_left_out |=
+            !compare_without_compression(files.items[index - 1].path, files.items[index].path);
+}
+
 // ---- Splits ----
 
 typedef enum split { NO_SPLIT, TRAIN, VALIDATION, TEST, SPLITS } split;
@@ -150,7 +175,8 @@ static split split_of(const stc_found_file *file, strictness rule) {
     split found = NO_SPLIT;
     for (; *name; name += *name == '/') {
         size_t size = strcspn(name, "/");
-        split named = split_of_name(name, size, rule);
+        split named =
+            split_of_name(name, name[size] ? size : stc_length_without_compression(name), rule);
         found = named > TRAIN || !found ? named : found;
         name += size;
     }

@@ -16,6 +16,9 @@ typedef STC_LIST(stc_found_file) stc_found_files;
 // Whether a folder of this name holds what some tool left behind.
 bool stc_is_junk_folder(const char *name);
 
+// zstd keeps a.txt beside a.txt.zst, which would be learnt twice. It sorts the files.
+void stc_leave_out_compressed_copies(stc_found_files files);
+
 // Each leaves at least one file in. A folder that has nothing else keeps its notes.
 void stc_leave_out_notes(stc_found_files files);
 STC_MUST_USE stc_status stc_leave_out_other_splits(stc_found_files files, const char *folder,

@@ -78,8 +78,8 @@ static stc_status encode(stc_id_stream *stream, const stc_open_context *context,
 stc_status stc_append_text_file(stc_id_stream *stream, const stc_open_context *context,
                                 stc_text *text) {
     const stc_dataset_options *options = context->options;
-    if (text->ended || !options->tokenizer || !stc_tokenizer_is_bytes(options->tokenizer) ||
-        options->vocabulary < STC_BYTE_TOKENS)
+    if (text->ended || text->altered || !options->tokenizer ||
+        !stc_tokenizer_is_bytes(options->tokenizer) || options->vocabulary < STC_BYTE_TOKENS)
         return encode(stream, context, text);
     while (!text->altered && !text->ended) {
         STC_TRY(stc_text_slide(text, text->size));
