@@ -160,10 +160,11 @@ STC_MUST_USE stc_status stc_run_read_totals(const stc_saved *saved, stc_run_tota
 
 // ---- Training ----
 
-// After so many steps, or else after so many seconds.
+// Set at most one.
 typedef struct stc_interval {
     int64_t steps;
     double seconds;
+    bool epoch; // after each step that the loop's `ends_epoch` holds for
 } stc_interval;
 
 // A later version may add events, so ignore those that you do not know.
@@ -239,6 +240,10 @@ typedef struct stc_loop_options {
 
     // The real tokens of a step's batch, scored or not, for `input_tokens` in the metrics.
     int64_t (*count_input_tokens)(void *context, int64_t step, stc_batch batch);
+
+    // Whether a step takes the last row of an epoch, for an interval with `epoch`. It is also asked
+    // of the resumed step, and all ranks must answer alike.
+    bool (*ends_epoch)(void *context, int64_t step);
 
     // For long work that the steps need, such as stc_reference_score. It follows STC_RUN_STARTED,
     // so no refusal can waste it, and it may use the trainer. Its error ends the run.

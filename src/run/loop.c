@@ -26,7 +26,8 @@ static bool is_due_to_evaluate(const stc_run *run) {
     stc_interval every = run->loop.eval_every;
     every.seconds = run->is_rank_0 ? every.seconds : 0;
     return run->loop.eval_batches &&
-           (step == run->loop.steps || stc_interval_is_due(every, step, run->last_evaluated));
+           (step == run->loop.steps ||
+            stc_interval_is_due(&run->loop, every, step, run->last_evaluated));
 }
 
 // A request to stop or the deadline interrupts it, and the resumed run then makes up for it.
@@ -246,9 +247,11 @@ static stc_status reopen_metrics(void *context) {
 // for ever.
 static stc_status complete_resumed_step(stc_run *run) {
     const stc_loop_options *loop = &run->loop;
-    int64_t step = stc_last_step(run), every = loop->eval_every.steps;
-    bool lacks_evaluation = step && isnan(run->state.totals.last.val_loss) && loop->eval_batches &&
-                            (step == loop->steps || (every && step % every == 0));
+    int64_t step = stc_last_step(run);
+    bool lacks_evaluation =
+        step && isnan(run->state.totals.last.val_loss) && loop->eval_batches &&
+        (step == loop->steps || (stc_interval_follows_steps(loop->eval_every) &&
+                                 stc_interval_is_due(loop, loop->eval_every, step, 0)));
     if (lacks_evaluation)
         STC_TRY(evaluate(run, INFINITY));
 
@@ -272,8 +275,10 @@ static stc_veto veto_of(const stc_run *run, bool evaluates, bool failed_to_log) 
     const stc_loop_options *loop = &run->loop;
     int64_t step = stc_last_step(run);
     bool was_saving = run->state.saving_step != 0, saves = stc_is_due_to_save(run);
-    if (step == loop->steps || step == loop->trace_last || (evaluates && loop->eval_every.steps) ||
-        (saves && loop->save_every.steps) || stc_loss_monitor_suspects(&run->monitor, step) ||
+    if (step == loop->steps || step == loop->trace_last ||
+        (evaluates && stc_interval_follows_steps(loop->eval_every)) ||
+        (saves && stc_interval_follows_steps(loop->save_every)) ||
+        stc_loss_monitor_suspects(&run->monitor, step) ||
         (was_saving && !stc_trainer_is_saving(run->trainer)))
         return STC_UNANIMOUS_VETO;
     if (evaluates || saves || failed_to_log || stc_has_request(loop->requests) ||

@@ -48,11 +48,12 @@ stc_status stc_resolve_run_options(stc_run_options *options) {
 }
 
 static bool is_set(stc_interval every) {
-    return every.steps || every.seconds > 0;
+    return stc_interval_follows_steps(every) || every.seconds > 0;
 }
 
 static bool is_valid(stc_interval every) {
-    return every.steps >= 0 && every.seconds >= 0 && !(every.steps && every.seconds > 0);
+    return every.steps >= 0 && every.seconds >= 0 &&
+           (every.steps > 0) + (every.seconds > 0) + every.epoch <= 1;
 }
 
 static stc_status check_rates(const stc_rate_schedule *rates) {
@@ -74,7 +75,10 @@ static stc_status check_loop(const stc_loop_options *loop, const stc_run_wording
     STC_REQUIRE(loop->eval_batches || !is_set(loop->eval_every),
                 ".eval_every has nothing to score; add %s", wording->eval_data);
     STC_REQUIRE(is_valid(loop->save_every) && is_valid(loop->eval_every),
-                ".save_every and .eval_every each take a positive count of steps or of seconds");
+                ".save_every and .eval_every each take a positive count of steps or of seconds, "
+                "or .epoch");
+    STC_REQUIRE(loop->ends_epoch || !(loop->save_every.epoch || loop->eval_every.epoch),
+                "an interval with .epoch needs to know where epochs end; set .ends_epoch");
     STC_REQUIRE(loop->keep >= 0 && loop->time_limit >= 0 && loop->loss_limit >= 0,
                 "%s, .time_limit and .loss_limit must not be negative", wording->keep);
     STC_REQUIRE(loop->trace_first >= 0 && loop->trace_last >= loop->trace_first &&
@@ -118,7 +122,14 @@ void stc_run_warn(const stc_run_options *options, const char *format, ...) {
         fprintf(stderr, "stagecoach: warning: %s\n", warning);
 }
 
-bool stc_interval_is_due(stc_interval every, int64_t step, double since) {
+bool stc_interval_follows_steps(stc_interval every) {
+    return every.steps || every.epoch;
+}
+
+bool stc_interval_is_due(const stc_loop_options *loop, stc_interval every, int64_t step,
+                         double since) {
+    if (every.epoch)
+        return loop->ends_epoch(loop->context, step);
     if (every.steps)
         return step % every.steps == 0;
     return every.seconds > 0 && stc_clock_seconds() - since >= every.seconds;

@@ -18,6 +18,10 @@ STC_MUST_USE stc_status stc_resolve_loop_options(stc_loop_options *loop, int64_t
 void stc_run_warn(const stc_run_options *options, const char *format, ...) STC_PRINTF(2);
 
 // Whether it has passed by the end of `step`, if it was last due at the time `since`.
-bool stc_interval_is_due(stc_interval every, int64_t step, double since);
+bool stc_interval_is_due(const stc_loop_options *loop, stc_interval every, int64_t step,
+                         double since);
+
+// Whether it needs no clock, and so is due on all ranks at once.
+bool stc_interval_follows_steps(stc_interval every);
 
 #endif

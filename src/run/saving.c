@@ -10,8 +10,8 @@
 
 // Weights that may have diverged would only push good ones out.
 bool stc_is_due_to_save(const stc_run *run) {
-    return !run->monitor.above_since &&
-           stc_interval_is_due(run->loop.save_every, stc_last_step(run), run->save_began);
+    return !run->monitor.above_since && stc_interval_is_due(&run->loop, run->loop.save_every,
+                                                            stc_last_step(run), run->save_began);
 }
 
 // ---- Older steps ----

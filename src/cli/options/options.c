@@ -128,8 +128,9 @@ static const option options[] = {
      NOT_NEGATIVE},
     {"lr-schedule", SETS(lr_schedule, CHOICE), FOR_TRAIN, "NAME",
      "how the rate falls", .initial = "cosine", .choices = "constant linear cosine"},
-    {"warmup-steps", SETS(warmup_steps, INTEGER), FOR_TRAIN, "N",
-     "steps in which the rate climbs to its peak", .initial = "0", BETWEEN(0, 1e12)},
+    {"warmup-steps", SETS(warmup_steps, COUNT), FOR_TRAIN, "N|PERCENT",
+     "steps in which the rate climbs to its peak, or a share of the run's, as 5%",
+     .initial = "0", BETWEEN(0, 1e12)},
     {"min-lr", SETS(min_lr, NUMBER), FOR_TRAIN, "RATE",
      "the rate that the schedule falls toward", .initial = "0", NOT_NEGATIVE},
     {"weight-decay", SETS(weight_decay, NUMBER), FOR_TRAIN, "X",
@@ -274,10 +275,9 @@ static const option options[] = {
      "let --resume change this option though that changes the result, as lr or data; it may repeat",
      ON_RESUME(FORGETS),
      .known_word_at = fixed_option_name},
-    {"save-every", SETS(save_every, INTERVAL), FOR_TRAIN, "N|TIME",
-     "save a step after this many steps, or a time, and at the end; or never", .initial = "30m",
-     ON_RESUME(AS_GIVEN),
-     .known_words = "never"},
+    {"save-every", SETS(save_every, INTERVAL), FOR_TRAIN, "N|TIME|epoch",
+     "save a step after this many steps, a time, or each epoch, and at the end; or never",
+     .initial = "30m", ON_RESUME(AS_GIVEN), .known_words = "epoch never"},
     {"keep", SETS(keep, INTEGER), FOR_TRAIN, "N",
      "how many saved steps to keep, beside the best one", .initial = "3", BETWEEN(1, 1 << 30),
      ON_RESUME(AS_GIVEN)},
@@ -307,8 +307,9 @@ static const option options[] = {
      "replace the model that --out holds"},
     {"overwrite", SETS(overwrite, FLAG), FOR_TOKENIZE, NULL,
      "replace the file that --out names"},
-    {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME",
-     "also score --val-data after this many steps, or a time such as 30m", ON_RESUME(AS_GIVEN)},
+    {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME|epoch",
+     "also score --val-data after this many steps, a time such as 30m, or each epoch",
+     ON_RESUME(AS_GIVEN), .known_words = "epoch"},
     {"trace", SETS(trace, NAME), FOR_TRAIN, "FILE",
      "write a timeline of some steps, for Perfetto and 'stagecoach timeline'", ON_RESUME(AS_GIVEN),
      .path = PATH_WRITTEN},
@@ -392,5 +393,5 @@ int64_t settings_tp_times_cp(const settings *s) {
 }
 
 bool settings_save_steps(const settings *s) {
-    return s->save_every.steps || s->save_every.seconds > 0;
+    return s->save_every.steps || s->save_every.seconds > 0 || s->save_every.epoch;
 }

@@ -16,6 +16,12 @@ typedef struct step_range {
     int64_t first, last;
 } step_range;
 
+// A share of the run's steps is a count once the run's length is known.
+typedef struct step_count {
+    int64_t count;
+    double percent; // 0 for a count
+} step_count;
+
 // The kind counts only if there are no stages.
 typedef struct stage_sizes {
     stc_balance_kind kind;
@@ -59,7 +65,7 @@ typedef struct settings {
     double epochs;
     const char *optimizer, *lr_schedule, *muon_scaling;
     double lr, min_lr, weight_decay, clip, betas[2], eps, momentum, muon_lr_factor;
-    int64_t warmup_steps;
+    step_count warmup_steps;
 
     const char *prompt, *system;
     bool chat;
@@ -126,6 +132,7 @@ typedef enum option_kind {
     OPTION_PATHS,    // path_list
     OPTION_GLOBS,    // path_list
     OPTION_INTEGER,  // int64_t
+    OPTION_COUNT,    // step_count
     OPTION_NUMBER,   // double
     OPTION_PAIR,     // double[2]
     OPTION_TRIPLE,   // double[3]

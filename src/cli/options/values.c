@@ -54,6 +54,28 @@ static stc_status parse_integer(const option *of, const char *text, int64_t *out
     return is_within(of->bounds, (double)*out_integer) ? STC_OK : out_of_bounds(of, text);
 }
 
+static stc_status parse_count(const option *of, const char *text, step_count *out_count) {
+    *out_count = (step_count){0};
+    double number = 0;
+    const char *unit = scan_number(text, &number);
+    if (unit && strcmp(unit + (*unit == ' '), "%") == 0) {
+        out_count->percent = number;
+        return number >= 0 && number <= 100 ? STC_OK : expected(of, text, "from 0% to 100%");
+    }
+    if (is_end(unit) && number > 0 && number < 1) // transformers takes that for a share
+        return stc_fail(STC_INVALID, "--%s needs a whole number, not '%s'; for a share, write %g%%",
+                        of->name, text, 100 * number);
+    if (!is_end(scan_integer(text, &out_count->count)))
+        return expected(of, text, "a whole number, or a share such as 5%");
+    return parse_integer(of, text, &out_count->count);
+}
+
+// A product such as 1.1% of 1,000 may come out a hair above its whole number.
+step_count value_resolve_count(step_count asked, int64_t steps) {
+    double share = (double)steps * asked.percent / 100 * (1 - 4 * DBL_EPSILON);
+    return (step_count){.count = asked.percent > 0 ? (int64_t)ceil(share) : asked.count};
+}
+
 static stc_status parse_number(const option *of, const char *text, double *out_number) {
     if (!is_end(scan_number(text, out_number)))
         return expected(of, text, "a number such as 0.5 or 1e-3");
@@ -115,12 +137,14 @@ static bool means_never(const char *text) {
 }
 
 static stc_status parse_interval(const option *of, const char *text, stc_interval *out_interval) {
-    *out_interval = (stc_interval){.seconds = seconds_in(text)};
+    *out_interval =
+        (stc_interval){.seconds = seconds_in(text), .epoch = strcmp(text, "epoch") == 0};
     int64_t steps = 0;
     if (is_end(scan_integer(text, &steps)) && steps > 0)
         out_interval->steps = steps;
-    else if (out_interval->seconds == 0 && !means_never(text))
-        return expected(of, text, "a count of steps, a time such as 90s, 30m or 2h, or never");
+    else if (out_interval->seconds == 0 && !out_interval->epoch && !means_never(text))
+        return expected(of, text,
+                        "a count of steps, a time such as 90s, 30m or 2h, epoch, or never");
     return STC_OK;
 }
 
@@ -226,6 +250,8 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
         return add_path(text, field);
     case OPTION_INTEGER:
         return parse_integer(of, text, field);
+    case OPTION_COUNT:
+        return parse_count(of, text, field);
     case OPTION_NUMBER:
         return parse_number(of, text, field);
     case OPTION_PAIR:

@@ -10,6 +10,9 @@
 // Stores the value in the option's field, or adds it to a list of paths. `text` must outlive `s`.
 STC_MUST_USE stc_status value_parse(const option *of, const char *text, settings *s);
 
+// As a count, in a run of so many steps. A share is rounded up.
+step_count value_resolve_count(step_count asked, int64_t steps);
+
 // A name or a path, such that escape_restore_bytes gives it back. Null for NULL.
 json_t *value_of_word(const char *word);
 

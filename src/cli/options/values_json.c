@@ -21,9 +21,16 @@ static json_t *paths_as_json(const path_list *list, word_writer *write_word) {
 }
 
 static json_t *interval_as_json(const stc_interval *every) {
+    if (every->epoch)
+        return json_string("epoch");
     if (every->seconds > 0)
         return json_sprintf("%.15gs", every->seconds);
     return every->steps ? json_integer(every->steps) : json_null();
+}
+
+static json_t *count_as_json(const step_count *steps) {
+    return steps->percent > 0 ? json_sprintf("%.15g%%", steps->percent)
+                              : json_integer(steps->count);
 }
 
 static json_t *steps_as_json(const step_range *range) {
@@ -52,6 +59,8 @@ static json_t *as_json(const option *of, const settings *s, word_writer *write_w
     case OPTION_INTEGER:
     case OPTION_BYTES:
         return has_value || *integer ? json_integer(*integer) : json_null();
+    case OPTION_COUNT:
+        return count_as_json(field);
     case OPTION_NUMBER:
         return has_value || *numbers != 0 ? json_real(*numbers) : json_null();
     case OPTION_PAIR:

@@ -47,6 +47,19 @@ static int64_t count_input_tokens(void *context, int64_t step, stc_batch batch) 
     return shapes_count_inputs(&t->engine, batch, rows_of(t, step));
 }
 
+// The resumed step had the batch size of its own start.
+static bool ends_epoch(void *context, int64_t step) {
+    const training *t = context;
+    int64_t epoch_rows = stc_dataset_describe(t->data).rows;
+    int64_t first = first_row_of(t, step), end = first + rows_of(t, step);
+    if (step < t->state->first_step) {
+        end = t->first_row;
+        first =
+            end - json_integer_value(metadata_value(&t->resumed.metadata, OPTION_OF(batch_size)));
+    }
+    return end / epoch_rows > first / epoch_rows;
+}
+
 static stc_status score_references(void *context) {
     training *t = context;
     STC_TRY(training_await_fingerprints(t)); // so that no thread is left when a signal ends this
@@ -135,6 +148,7 @@ stc_loop_options training_loop_options(training *t) {
         .attach = attach_model_files,
         .write_model = write_model,
         .count_input_tokens = count_input_tokens,
+        .ends_epoch = ends_epoch,
         .before_steps = references_are_missing(&t->references, s) ? score_references : NULL,
     };
 }

@@ -45,10 +45,10 @@ static void announce(const training *t) {
     data_warn("--data", s, t->data);
     if (t->held_out.dataset)
         data_warn("--val-data", s, t->held_out.dataset);
-    if (s->warmup_steps > s->steps)
+    if (s->warmup_steps.count > s->steps)
         console_warn("--warmup-steps %" PRId64
                      " is more than the run's %s, so the rate never reaches --lr",
-                     s->warmup_steps, stc_format_amount(s->steps, "step").text);
+                     s->warmup_steps.count, stc_format_amount(s->steps, "step").text);
     if (t->state->model_step > t->state->totals.last.step)
         console_warn("the newest saved step is %" PRId64 ", but model/ holds step %" PRId64
                      ", and stays until the run is there again",

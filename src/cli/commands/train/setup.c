@@ -6,6 +6,7 @@
 #include "cli/inputs/vocabulary.h"
 #include "cli/options/allowed_changes.h"
 #include "cli/options/resumed_options.h"
+#include "cli/options/values.h"
 #include "cli/output/console.h"
 #include "cli/output/output_file.h"
 
@@ -82,13 +83,14 @@ static stc_status resolve_rates(training *t) {
     if (s->min_lr > s->lr)
         return stc_fail(STC_INVALID, "--min-lr %g is above --lr %g; lower it, or raise --lr",
                         s->min_lr, s->lr);
+    s->warmup_steps = value_resolve_count(s->warmup_steps, s->steps);
     stc_decay decay = strcmp(s->lr_schedule, "cosine") == 0   ? STC_DECAY_COSINE
                       : strcmp(s->lr_schedule, "linear") == 0 ? STC_DECAY_LINEAR
                                                               : STC_DECAY_CONSTANT;
     t->rates = (stc_rate_schedule){.decay = decay,
                                    .peak = s->lr,
                                    .minimum = s->min_lr,
-                                   .warmup_steps = s->warmup_steps,
+                                   .warmup_steps = s->warmup_steps.count,
                                    .total_steps = s->steps};
     return STC_OK;
 }
