@@ -4,7 +4,7 @@
 
 #include "io/data/files/file_kind.h"
 #include "io/data/records/rows.h"
-#include "io/data/stream/stream.h"
+#include "io/data/stream/text_queue.h"
 
 // It starts as zero, and must not move. Close it whether or not opening succeeded.
 typedef struct stc_corpus {
@@ -15,6 +15,7 @@ typedef struct stc_corpus {
     stc_source_file *files;
     int file_count; // of those that have been opened
     stc_id_stream stream;
+    stc_text_queue queue; // for the stream, while the files are read
     stc_file_kind last_streamed;
     stc_records records;
     stc_record_rows record_rows;

@@ -9,15 +9,14 @@
 
 #include <sys/resource.h>
 
-enum { MOST_THREADS = 16 };
+enum { LEAST_BYTES_FOR_A_THREAD = 16 << 10, FEW_THREADS = 4 };
 
 // Token files are shards of one text, so nothing comes between two of them.
-static stc_status start_part(stc_corpus *corpus, const stc_open_context *context,
-                             stc_file_kind kind) {
+static stc_status start_part(stc_corpus *corpus, stc_file_kind kind) {
     stc_file_kind before = corpus->last_streamed;
     corpus->last_streamed = kind;
     bool is_separated = before && (kind == STC_TEXT_FILE || before == STC_TEXT_FILE);
-    return is_separated ? stc_append_end_of_text(&corpus->stream, context) : STC_OK;
+    return is_separated ? stc_append_end_of_text(&corpus->queue) : STC_OK;
 }
 
 static stc_status check_stream_is_wanted(const stc_open_context *context, const char *contents) {
@@ -35,7 +34,8 @@ static stc_status append_tokens(stc_corpus *corpus, const stc_open_context *cont
         return STC_OK;
     STC_TRY(check_stream_is_wanted(context, "tokens"));
     stc_token_array array;
-    STC_TRY(start_part(corpus, context, STC_TOKEN_FILE));
+    STC_TRY(start_part(corpus, STC_TOKEN_FILE));
+    STC_TRY(stc_text_queue_flush(&corpus->queue));
     STC_TRY(stc_token_file_examine(&context->file->reader, &array));
     return stc_id_stream_refer(&corpus->stream, context->heap, context->file, array);
 }
@@ -49,8 +49,8 @@ static stc_status append_text(stc_corpus *corpus, const stc_open_context *contex
         return STC_OK;
     if (kind == STC_TEXT_FILE) {
         STC_TRY(check_stream_is_wanted(context, "plain text"));
-        STC_TRY(start_part(corpus, context, kind));
-        return stc_append_text_file(&corpus->stream, context, text);
+        STC_TRY(start_part(corpus, kind));
+        return stc_append_text_file(&corpus->queue, text);
     }
     stc_status status =
         stc_record_file_read(text, kind == STC_TABLE_FILE, context, &corpus->records);
@@ -84,23 +84,36 @@ static bool keeps_open(const stc_corpus *corpus, const stc_source_file *file) {
 }
 
 static stc_status append_files(stc_corpus *corpus, stc_open_context *context, stc_names paths) {
-    for (int index = 0; index < paths.count; index++) {
-        struct stat facts;
-        context->total_bytes += stat(paths.items[index], &facts) ? 0 : facts.st_size;
-    }
-    corpus->files = STC_NEW(&corpus->heap, stc_source_file, paths.count);
-    STC_TRY(stc_heap_status(&corpus->heap));
     const stc_record_visitor *visitor = corpus->records.rules.visitor;
     for (int index = 0; index < paths.count && !(visitor && visitor->has_stopped); index++) {
         stc_source_file *file = &corpus->files[corpus->file_count++];
         STC_TRY(stc_source_file_open(paths.items[index], file));
         context->file = file;
+        file->documents.first = corpus->records.count;
         STC_TRY(append_file(corpus, context));
+        file->documents.count = corpus->records.count - file->documents.first;
         STC_TRY(stc_source_file_check(file, &file->reader));
         context->bytes_before += file->reader.size;
         if (!keeps_open(corpus, file))
             stc_reader_close(&file->reader);
     }
+    return STC_OK;
+}
+
+// What is still in the queue came before any error, and so does its own.
+static stc_status tokenize(stc_corpus *corpus, stc_open_context *context, stc_names paths) {
+    corpus->queue = (stc_text_queue){&corpus->stream, .context = context};
+    stc_status later = append_files(corpus, context, paths);
+    stc_status status = stc_text_queue_flush(&corpus->queue);
+    stc_keep_first(&status, later);
+    stc_text_queue_clear(&corpus->queue);
+    return status;
+}
+
+static stc_status read_files(stc_corpus *corpus, stc_open_context *context, stc_names paths) {
+    corpus->files = STC_NEW(&corpus->heap, stc_source_file, paths.count);
+    STC_TRY(stc_heap_status(&corpus->heap));
+    STC_TRY(tokenize(corpus, context, paths));
     return stc_check_stream_vocabulary(&corpus->stream, context->pool,
                                        &corpus->facts.unchecked_tokens);
 }
@@ -109,9 +122,14 @@ stc_status stc_corpus_read_files(stc_corpus *corpus, const char *const *paths, i
                                  stc_listing *out_listing) {
     STC_TRY(stc_list_files(&corpus->heap, paths, path_count, &corpus->options, out_listing));
     stc_open_context context = {.options = &corpus->options, .heap = &corpus->heap};
-    stc_pool_options threads = {.threads = (int)stc_min(corpus->options.threads, MOST_THREADS)};
+    for (int index = 0; index < out_listing->files.count; index++) {
+        struct stat facts;
+        context.total_bytes += stat(out_listing->files.items[index], &facts) ? 0 : facts.st_size;
+    }
+    int64_t busy = stc_max(context.total_bytes / LEAST_BYTES_FOR_A_THREAD, FEW_THREADS);
+    stc_pool_options threads = {.threads = (int)stc_min(corpus->options.threads, busy)};
     STC_TRY(stc_pool_create(&threads, &context.pool));
-    stc_status status = append_files(corpus, &context, out_listing->files);
+    stc_status status = read_files(corpus, &context, out_listing->files);
     stc_pool_destroy(context.pool);
     return status;
 }

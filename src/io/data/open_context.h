@@ -11,8 +11,8 @@ typedef struct stc_open_context {
     const stc_dataset_options *options; // with `vocabulary` and `positions` resolved
     stc_heap *heap;                     // lives as long as the data set
     stc_pool *pool;
-    const struct stc_source_file *file; // the one being read
-    int64_t bytes_before;               // of the files that are done
+    struct stc_source_file *file; // the one being read
+    int64_t bytes_before;         // of the files that are done
     int64_t total_bytes;
 } stc_open_context;
 

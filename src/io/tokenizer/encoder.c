@@ -4,6 +4,7 @@
 #include "io/tokenizer/tokenizer.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 // Text enters the chain in slices, so that the filters' copies of it stay small and in cache.
 enum { SLICE_BYTES = 32 << 10 };
@@ -97,18 +98,71 @@ stc_status stc_encoder_feed(stc_encoder *encoder, const char *piece, int64_t siz
     return status;
 }
 
-stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *scratch, stc_tokens *tokens) {
-    scratch->fed_bytes = encoder->fed_bytes;
-    scratch->opened = encoder->opened;
-    scratch->past_added_token = encoder->past_added_token;
+stc_status stc_encoder_copy(const stc_encoder *encoder, stc_encoder *copy) {
+    copy->fed_bytes = encoder->fed_bytes;
+    copy->opened = encoder->opened;
+    copy->past_added_token = encoder->past_added_token;
     for (int index = 0; index < encoder->instance_count; index++) {
         const stc_filter_instance *instance = &encoder->instances[index];
-        scratch->instances[index].state = instance->state;
-        STC_TRY(stc_buffer_append(&scratch->instances[index].held, instance->held.bytes,
+        copy->instances[index].state = instance->state;
+        STC_TRY(stc_buffer_append(&copy->instances[index].held, instance->held.bytes,
                                   instance->held.size));
     }
+    return STC_OK;
+}
+
+stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *scratch, stc_tokens *tokens) {
+    STC_TRY(stc_encoder_copy(encoder, scratch));
     return stc_encoder_feed(scratch, "", 0, true, tokens);
 }
+
+// ---- Parts of one text on several encoders ----
+
+void stc_encoder_skip(stc_encoder *encoder, int64_t size) {
+    encoder->fed_bytes = size;
+    encoder->opened = encoder->past_added_token = true;
+}
+
+// A filter may be waiting for more text before it looks again, which depends on earlier parts.
+static stc_status catch_up(stc_filter_instance *instance) {
+    if (instance->held.size == instance->state.shown_size || instance->held.size > SLICE_BYTES)
+        return STC_OK;
+    stc_buffer held = instance->held;
+    instance->held = (stc_buffer){0};
+    stc_status status = stc_filter_feed(instance, (stc_text_part){held.bytes, held.size, false});
+    stc_buffer_clear(&held);
+    return status;
+}
+
+stc_status stc_encoder_feed_eagerly(stc_encoder *encoder, const char *piece, int64_t size,
+                                    bool last, stc_tokens *tokens) {
+    int64_t count = tokens->count + (encoder->opened ? 0 : encoder->frame.before_count);
+    STC_TRY(stc_encoder_feed(encoder, piece, size, last, tokens));
+    for (int index = 0; index < encoder->instance_count; index++)
+        STC_TRY(catch_up(&encoder->instances[index]));
+    // That only tells whether the text's start lies behind, which any id shows as well.
+    encoder->past_added_token |= !last && tokens->count > count;
+    return STC_OK;
+}
+
+static bool same_state(stc_filter_state one, stc_filter_state other) {
+    _Static_assert(sizeof one == 5 * sizeof(int64_t), "compare the new field too");
+    return one.begun == other.begun && one.shown_size == other.shown_size &&
+           one.search_start == other.search_start && one.text_start == other.text_start &&
+           one.last_kind == other.last_kind;
+}
+
+bool stc_encoder_equal(const stc_encoder *one, const stc_encoder *other) {
+    for (int index = 0; index < one->instance_count; index++) {
+        const stc_filter_instance *a = &one->instances[index], *b = &other->instances[index];
+        if (!same_state(a->state, b->state) || a->held.size != b->held.size ||
+            (a->held.size && memcmp(a->held.bytes, b->held.bytes, (size_t)a->held.size) != 0))
+            return false;
+    }
+    return one->opened == other->opened && one->past_added_token == other->past_added_token;
+}
+
+// ---- A whole text ----
 
 stc_status stc_tokenizer_encode(const stc_tokenizer *tokenizer, const char *text, int64_t size,
                                 stc_framing framing, stc_tokens *tokens) {

@@ -182,4 +182,18 @@ json_t *stc_byte_tokenizer_config(void);
 STC_MUST_USE stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *scratch,
                                          stc_tokens *tokens);
 
+// Puts `copy`, which is as that `scratch`, at the encoder's place in its text.
+STC_MUST_USE stc_status stc_encoder_copy(const stc_encoder *encoder, stc_encoder *copy);
+
+// Starts a text at an offset, so its first ids may not be those of the whole.
+void stc_encoder_skip(stc_encoder *encoder, int64_t size);
+
+// As stc_encoder_feed, but it holds back as little as it can. So two encoders that were last fed
+// the same few words are mostly equal. After a failure, only destroy it.
+STC_MUST_USE stc_status stc_encoder_feed_eagerly(stc_encoder *encoder, const char *piece,
+                                                 int64_t size, bool last, stc_tokens *tokens);
+
+// Whether two of one tokenizer and framing would make the same ids of whatever follows.
+bool stc_encoder_equal(const stc_encoder *one, const stc_encoder *other);
+
 #endif

@@ -2,15 +2,13 @@
 #ifndef STC_IO_DATA_STREAM_TEXT_READER_H
 #define STC_IO_DATA_STREAM_TEXT_READER_H
 
-#include "io/data/stream/stream.h"
+#include "io/data/stream/text_queue.h"
 #include "io/text/text.h"
 
 // Appends the tokens of the context's file, whose text is at its first window.
-STC_MUST_USE stc_status stc_append_text_file(stc_id_stream *stream, const stc_open_context *context,
-                                             stc_text *text);
+STC_MUST_USE stc_status stc_append_text_file(stc_text_queue *queue, stc_text *text);
 
 // Appends the end-of-text token, if there is one.
-STC_MUST_USE stc_status stc_append_end_of_text(stc_id_stream *stream,
-                                               const stc_open_context *context);
+STC_MUST_USE stc_status stc_append_end_of_text(stc_text_queue *queue);
 
 #endif
