@@ -210,6 +210,7 @@ typedef struct stc_loop_options {
 
     int64_t trace_first, trace_last; // the second to the fourth step of this start
     const char *description;         // a line under the report's heading
+    const char *options_json; // an object of values and lists, for the report; the run's settings
 
     // For the check that the disk has room.
     int64_t model_bytes;      // of model/; the parameters in f32

@@ -3,6 +3,7 @@
 #include "run/run.h"
 
 #include "run/metric_values.h"
+#include "run/report/report.h"
 #include "run/requests.h"
 
 #include <stagecoach/trace.h>
@@ -201,7 +202,10 @@ static stc_status log_step(stc_run *run) {
         return STC_OK;
     stc_status lost = stc_run_lock_confirm(&run->folder.lock);
     run->has_lost_folder = lost != STC_OK;
-    return lost ? lost : stc_metrics_append(&run->folder.metrics, &run->state.totals.last);
+    STC_TRY(lost);
+    STC_TRY(stc_metrics_append(&run->folder.metrics, &run->state.totals.last));
+    stc_refresh_report(run);
+    return STC_OK;
 }
 
 static stc_status take_step(stc_run *run, stc_veto veto, bool *out_vetoed) {

@@ -87,21 +87,21 @@ static void add_unlogged_save(const replay *r) {
     stc_saved_close(saved);
 }
 
-static void add_line(void *context, int64_t step, double loss, double val_loss) {
+static void add_line(void *context, int64_t step, const char *line) {
     replay *r = context;
     while (r->next_saved && r->next_saved < step) {
         if (r->next_saved != r->monitor->saved_step)
             add_unlogged_save(r);
         r->next_saved = stc_checkpoints_next(r->checkpoints, r->next_saved);
     }
-    stc_loss_monitor_add(r->monitor, step, loss);
+    stc_loss_monitor_add(r->monitor, step, stc_metrics_loss(line));
     if (r->next_saved == step)
-        stc_loss_monitor_add_save(r->monitor, step, val_loss);
+        stc_loss_monitor_add_save(r->monitor, step, stc_metrics_number(line, "", "val_loss"));
 }
 
 stc_status stc_loss_monitor_read(stc_loss_monitor *m, const char *log, const char *checkpoints) {
     replay r = {m, checkpoints, stc_checkpoints_next(checkpoints, 0)};
-    return stc_metrics_read_losses(log, add_line, &r);
+    return stc_metrics_read_lines(log, add_line, &r);
 }
 
 bool stc_loss_monitor_suspects(const stc_loss_monitor *m, int64_t step) {

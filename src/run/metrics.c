@@ -45,15 +45,37 @@ static bool read_line(FILE *file, char out_line[LONGEST_LINE]) {
     return character == '\n';
 }
 
-stc_status stc_metrics_read_losses(const char *path, stc_metrics_visitor *visit, void *context) {
+typedef struct escaped_key {
+    char text[sizeof STC_HELD_OUT_PREFIX + 2 * STC_MAX_METRIC_NAME + 3];
+} escaped_key;
+
+// With its quotes, and the colon that follows it.
+static escaped_key key_of(const char *prefix, const char *name) {
+    escaped_key key = {"\""};
+    char *end = stpcpy(key.text + 1, prefix);
+    for (; *name; *end++ = *name++)
+        if (*name == '"' || *name == '\\')
+            *end++ = '\\';
+    stpcpy(end, "\":");
+    return key;
+}
+
+double stc_metrics_number(const char *line, const char *prefix, const char *name) {
+    return number_after(line, key_of(prefix, name).text);
+}
+
+double stc_metrics_loss(const char *line) {
+    return find_key(line, "\"skipped\":") ? NAN : number_after(line, "\"loss\":");
+}
+
+stc_status stc_metrics_read_lines(const char *path, stc_metrics_visitor *visit, void *context) {
     FILE *file = fopen(path, "re");
     if (!file)
         return stc_file_refusal("read", path);
     for (char line[LONGEST_LINE]; read_line(file, line);) {
         double step = number_after(line, "\"step\":");
-        double loss = find_key(line, "\"skipped\":") ? NAN : number_after(line, "\"loss\":");
         if (step >= 1 && step < 1e18)
-            visit(context, (int64_t)step, loss, number_after(line, "\"val_loss\":"));
+            visit(context, (int64_t)step, line);
     }
     stc_status status = ferror(file) ? stc_file_refusal("read", path) : STC_OK;
     fclose(file);
@@ -126,20 +148,18 @@ stc_status stc_metrics_open(stc_metrics_log *log, int64_t step, bool keeps_its_l
 
 // ---- Writing ----
 
-static void print_number(FILE *file, const char *key, double number) {
-    fprintf(file, ", \"%s\": %s", key, isfinite(number) ? stc_format_exact(number).text : "null");
+static void print_named(FILE *file, const char *prefix, const char *name, double number) {
+    fprintf(file, ", %s %s", key_of(prefix, name).text,
+            isfinite(number) ? stc_format_exact(number).text : "null");
+}
+
+static void print_number(FILE *file, const char *name, double number) {
+    print_named(file, "", name, number);
 }
 
 static void print_metrics(FILE *file, const char *prefix, const stc_metrics *metrics) {
-    for (int i = 0; i < metrics->count; i++) {
-        char key[sizeof STC_HELD_OUT_PREFIX + 2 * sizeof metrics->items[i].name];
-        char *end = stpcpy(key, prefix);
-        for (const char *next = metrics->items[i].name; *next; *end++ = *next++)
-            if (*next == '"' || *next == '\\')
-                *end++ = '\\';
-        *end = '\0';
-        print_number(file, key, metrics->items[i].value);
-    }
+    for (int i = 0; i < metrics->count; i++)
+        print_named(file, prefix, metrics->items[i].name, metrics->items[i].value);
 }
 
 // The run's own keys, which stc_check_metric_name must know, come first: a long line is read only

@@ -29,9 +29,13 @@ STC_MUST_USE stc_status stc_metrics_sync(const stc_metrics_log *log);
 
 void stc_metrics_close(stc_metrics_log *log);
 
-// Calls `visit` with each line of a log. Each loss is NaN where the line has none to speak of.
-typedef void stc_metrics_visitor(void *context, int64_t step, double loss, double val_loss);
-STC_MUST_USE stc_status stc_metrics_read_losses(const char *path, stc_metrics_visitor *visit,
-                                                void *context);
+// Calls `visit` with each line of a log.
+typedef void stc_metrics_visitor(void *context, int64_t step, const char *line);
+STC_MUST_USE stc_status stc_metrics_read_lines(const char *path, stc_metrics_visitor *visit,
+                                               void *context);
+
+// Each is NaN where the line has none to speak of. `prefix` is "" or STC_HELD_OUT_PREFIX.
+double stc_metrics_number(const char *line, const char *prefix, const char *name);
+double stc_metrics_loss(const char *line);
 
 #endif

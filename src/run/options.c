@@ -1,4 +1,5 @@
 #include "run/options.h"
+#include "run/json_values.h"
 
 #include <stagecoach/machine.h>
 
@@ -67,6 +68,14 @@ static stc_status check_rates(const stc_rate_schedule *rates) {
     return STC_OK;
 }
 
+static stc_status check_listed_options(const char *text) {
+    json_t *object = json_object();
+    stc_status status =
+        object ? stc_json_add_members(object, text, ".options_json") : stc_out_of_memory();
+    json_decref(object);
+    return status;
+}
+
 static stc_status check_loop(const stc_loop_options *loop, const stc_run_wording *wording) {
     STC_REQUIRE(loop->data.get, "the run has nothing to train on; set .data");
     STC_REQUIRE(loop->eval_batches >= 0 && !loop->eval_batches == !loop->eval_data.get,
@@ -86,6 +95,7 @@ static stc_status check_loop(const stc_loop_options *loop, const stc_run_wording
                 ".trace_first %" PRId64 " and .trace_last %" PRId64
                 " are no range of steps; set both, counted from 1",
                 loop->trace_first, loop->trace_last);
+    STC_TRY(check_listed_options(loop->options_json));
     return loop->rates ? check_rates(loop->rates) : STC_OK;
 }
 

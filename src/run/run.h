@@ -36,6 +36,7 @@ struct stc_run {
     stc_loss_monitor monitor;
     stc_time_limit time_limit;
     double step_began, last_evaluated;
+    double report_due;
     double save_began; // the last one, or else the steps
     char *summary;
 };

@@ -38,9 +38,9 @@ static double number_at(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
 
-static void count_losses(void *count, int64_t step, double loss, double val_loss) {
-    (void)step, (void)val_loss;
-    *(int *)count += isfinite(loss) != 0;
+static void count_losses(void *count, int64_t step, const char *line) {
+    (void)step;
+    *(int *)count += isfinite(stc_metrics_loss(line)) != 0;
 }
 
 Test(metrics, they_reach_the_state_the_log_the_summary_and_the_report) {
@@ -66,7 +66,7 @@ Test(metrics, they_reach_the_state_the_log_the_summary_and_the_report) {
         json_decref(line);
     }
     int losses = 0;
-    must_succeed(stc_metrics_read_losses("run/metrics.jsonl", count_losses, &losses));
+    must_succeed(stc_metrics_read_lines("run/metrics.jsonl", count_losses, &losses));
     cr_expect(step == TOY_STEPS && losses == TOY_STEPS);
 
     json_t *summary = json_load_file("run/summary.json", 0, NULL);
@@ -76,6 +76,8 @@ Test(metrics, they_reach_the_state_the_log_the_summary_and_the_report) {
     json_decref(summary);
     const char *page = contents_of("run/report.html", NULL);
     cr_expect(strstr(page, "<dt>last input</dt>") && strstr(page, "<dt>held-out &#60;é"));
+    cr_expect(strstr(page, "<b>input</b>") && strstr(page, "<b>&#60;é") &&
+              !strstr(page, "<b>void"));
 }
 
 // Step 6 is both evaluated and saved, and its line is written again from the saved step.

@@ -1,19 +1,25 @@
 #include "run/report/report.h"
 
+#include "base/memory.h"
+#include "run/json_values.h"
+#include "run/report/chart.h"
 #include "run/report/drawing_frame.h"
-#include "run/report/loss_curve.h"
 #include "run/report/markup.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
+#include <time.h>
+
+enum { REFRESH_SECONDS = 10 };
 
 typedef struct page {
     const stc_run *run;
     const char *failure;
+    bool is_running;
     stc_layout layout;
-    stc_mesh_sizes mesh;
-    stc_loss_curve curve;
+    stc_history *history;
+    json_t *options;
 } page;
 
 static const char head[] =
@@ -28,12 +34,18 @@ static const char head[] =
     "h1,p{overflow-wrap:anywhere}p{margin:2px 0;color:#566170}section p{padding:6px 16px 12px}\n"
     "section,dl div{background:#fff;border:1px solid #e0e3e8;border-radius:8px}\n"
     "section{margin-top:16px;overflow-x:auto}\n"
-    "svg{display:block;width:100%;min-width:760px;height:auto}\n"
+    "svg{display:block;width:100%;height:auto}section>svg{min-width:760px}\n"
+    ".charts{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(420px,100%),1fr))}\n"
+    "figure{margin:0 0 6px}figcaption{padding:14px 16px 4px;overflow-wrap:anywhere}\n"
+    "figcaption b{margin-right:18px}\n"
+    "ul{columns:300px;margin:0;padding:8px 16px 14px;list-style:none;font-size:13px}\n"
+    "li{display:flex;padding:2px 0;break-inside:avoid;overflow-wrap:anywhere}\n"
+    "li span{flex:0 0 160px;color:#566170}\n"
     "dl{display:flex;flex-wrap:wrap;gap:12px;margin:18px 0 0}\n"
     "dl div{flex:1 1 110px;padding:10px 16px}dt{color:#566170;font-size:12px}\n"
     "dd{margin:0;font-size:20px;font-weight:600;white-space:nowrap}\n"
-    ".failure{margin-top:14px;padding:10px 16px;border-radius:8px;background:#fdeaea;"
-    "color:#9b1c1c}\n"
+    ".failure,.status{margin-top:14px;padding:10px 16px;border-radius:8px}\n"
+    ".failure{background:#fdeaea;color:#9b1c1c}.status{background:#e6effc;color:#1c4587}\n"
     "table{width:100%;margin-top:6px;border-collapse:collapse;font-size:13px}\n"
     "th{color:#566170;font-size:12px;font-weight:400}td{border-top:1px solid #eef0f3}\n"
     "th,td{padding:6px 16px;text-align:left;white-space:nowrap}.number{text-align:right}\n"
@@ -59,16 +71,38 @@ static void print_heading(FILE *out, const page *p) {
     }
     fprintf(out, "<p>%s, %s, ", stc_format_amount(p->layout.ranks, "pipeline rank").text,
             stc_format_amount(p->layout.replicas, "replica").text);
-    if (p->mesh.tp > 1)
-        fprintf(out, "%d tensor-parallel ranks, ", p->mesh.tp);
-    if (p->mesh.cp > 1)
-        fprintf(out, "%d context-parallel ranks, ", p->mesh.cp);
+    if (p->layout.tensor_parallel > 1)
+        fprintf(out, "%d tensor-parallel ranks, ", p->layout.tensor_parallel);
+    if (p->layout.context_parallel > 1)
+        fprintf(out, "%d context-parallel ranks, ", p->layout.context_parallel);
     fputs("schedule ", out);
     stc_markup_text(out, p->layout.scheduler->name);
     fprintf(out, ", shard %s, recompute %s, %s in a step. Stagecoach %s</p>\n",
             stc_strategy_name(p->layout.sharding.strategy), stc_recompute_name(p->layout.recompute),
             stc_format_amount(run->batch_rows, "row").text, stc_version());
-    if (stc_last_step(run) == run->loop.steps && !p->failure)
+}
+
+// A run that is killed leaves this page, so it says when it was written.
+static void print_progress(FILE *out, const stc_run *run) {
+    const stc_run_totals *totals = &run->state.totals;
+    double left =
+        totals->seconds / (double)totals->last.step * (double)(run->loop.steps - totals->last.step);
+    char now[64] = "";
+    struct tm fields;
+    if (localtime_r(&(time_t){time(NULL)}, &fields))
+        (void)strftime(now, sizeof now, "%F %T %Z", &fields);
+    fprintf(out,
+            "<p class=\"status\">At %s the run was at step %s of %s, with about %s to go. This "
+            "page reloads itself.</p>\n",
+            now, stc_format_count(totals->last.step).text, stc_format_count(run->loop.steps).text,
+            stc_format_duration(left).text);
+}
+
+static void print_status(FILE *out, const page *p) {
+    const stc_run *run = p->run;
+    if (p->is_running)
+        print_progress(out, run);
+    if (p->is_running || (stc_last_step(run) == run->loop.steps && !p->failure))
         return;
     fprintf(out, "<p class=\"failure\">The run %s after step %" PRId64 " of %" PRId64 "%s",
             p->failure ? "failed" : "stopped", stc_last_step(run), run->loop.steps,
@@ -89,28 +123,40 @@ static stc_short_text format_loss(double loss) {
     return words;
 }
 
-static void print_metrics(FILE *out, const char *which, const stc_metrics *metrics) {
-    for (int i = 0; i < metrics->count; i++) {
-        stc_short_text name;
-        snprintf(name.text, sizeof name.text, "%s %s", which, metrics->items[i].name);
-        print_figure(out, name.text, format_loss(metrics->items[i].value));
-    }
+static void print_latest(FILE *out, const page *p, const char *which, const char *key,
+                         const stc_curve *curve) {
+    if (!curve->last_step)
+        return;
+    stc_short_text name;
+    if (curve->last_step == p->history->steps)
+        snprintf(name.text, sizeof name.text, "%s %s", which, key);
+    else
+        snprintf(name.text, sizeof name.text, "%s %s, step %" PRId64, which, key, curve->last_step);
+    print_figure(out, name.text, format_loss(curve->last_value));
 }
 
-static void print_figures(FILE *out, const stc_run *run) {
+static stc_short_text format_throughput_name(const stc_run *run) {
+    stc_short_text name;
+    snprintf(name.text, sizeof name.text, "%ss a second", run->options.wording.unit);
+    return name;
+}
+
+static void print_figures(FILE *out, const page *p) {
+    const stc_run *run = p->run;
     const stc_run_totals *totals = &run->state.totals;
-    stc_short_text units, rate;
+    stc_short_text units;
     snprintf(units.text, sizeof units.text, "%ss", run->options.wording.unit);
-    snprintf(rate.text, sizeof rate.text, "%ss a second", run->options.wording.unit);
     fputs("<dl>\n", out);
-    print_figure(out, "last loss", format_loss(totals->last.loss));
-    if (!isnan(totals->last.val_loss))
-        print_figure(out, "held-out loss", format_loss(totals->last.val_loss));
-    print_metrics(out, "last", &totals->last.metrics);
-    print_metrics(out, "held-out", &totals->last.val_metrics);
+    for (int index = 0; index < p->history->count; index++) {
+        const stc_quantity *each = &p->history->quantities[index];
+        if (index != STC_LOSS && index < STC_FIRST_METRIC)
+            continue;
+        print_latest(out, p, "last", each->key, &each->training);
+        print_latest(out, p, "held-out", each->key, &each->held_out);
+    }
     print_figure(out, "steps", stc_format_count(totals->last.step));
     print_figure(out, units.text, stc_format_count(totals->tokens));
-    print_figure(out, rate.text,
+    print_figure(out, format_throughput_name(run).text,
                  stc_format_count(llround((double)totals->tokens / totals->seconds)));
     print_figure(out, "time", stc_format_duration(totals->seconds));
     fputs("</dl>\n", out);
@@ -124,110 +170,108 @@ static void print_timeline(FILE *out, const page *p) {
         stc_drawing_print_svg(out, &d);
     else if (!stc_trainer_memory(p->run->trainer, 0).recorded_steps)
         fputs("<p>A step has so many spans that it is recorded only for a trace.</p>\n", out);
+    else if (p->is_running)
+        fputs("<p>The run has yet to record a step.</p>\n", out);
     else
         fputs("<p>The run ended before the step that it was to record.</p>\n", out);
     fputs("</section>\n", out);
 }
 
-// ---- Memory ----
+// ---- Curves and options ----
 
-static const struct {
-    const char *name, *colour;
-    size_t offset;
-} kinds[] = {
-    {"weights", "#2f6fce", offsetof(stc_rank_memory, weight_bytes)},
-    {"gradients", "#0f8378", offsetof(stc_rank_memory, gradient_bytes)},
-    {"optimizer", "#7d55c7", offsetof(stc_rank_memory, optimizer_bytes)},
-    {"prepacked weights", "#a9c8f5", offsetof(stc_rank_memory, pack_bytes)},
-    {"activations", "#e3b012", offsetof(stc_rank_memory, activation_bytes)},
-    {"workspace", "#66707d", offsetof(stc_rank_memory, workspace_bytes)},
-    {"programs", "#c2602d", offsetof(stc_rank_memory, program_bytes)},
-};
-
-// Programs are the last kind, and take none of a GPU's memory.
-static int kind_count(const page *p) {
-    return STC_COUNT(kinds) - (p->layout.device != STC_CPU);
+static void print_charts(FILE *out, const page *p) {
+    const stc_history *history = p->history;
+    stc_short_text throughput = format_throughput_name(p->run);
+    throughput.text[0] = (char)toupper((unsigned char)throughput.text[0]);
+    fputs("<section>\n<div class=\"charts\">\n", out);
+    stc_chart_print(out, history, STC_LOSS, "Loss", STC_LINEAR_SCALE);
+    stc_chart_print(out, history, STC_LOSS, "Loss", STC_LOG_SCALE);
+    for (int index = STC_FIRST_METRIC; index < history->count; index++)
+        stc_chart_print(out, history, index, history->quantities[index].key, STC_LINEAR_SCALE);
+    stc_chart_print(out, history, STC_LEARNING_RATE, "Learning rate", STC_SCALE_FROM_ZERO);
+    stc_chart_print(out, history, STC_GRADIENT_NORM, "Gradient norm", STC_LOG_SCALE);
+    stc_chart_print(out, history, STC_THROUGHPUT, throughput.text, STC_SCALE_FROM_ZERO);
+    fputs("</div>\n", out);
+    if (history->steps_per_point > 1)
+        fprintf(out, "<p>Each point is the mean of %s, and the band is their range.</p>\n",
+                stc_format_amount(history->steps_per_point, "step").text);
+    fputs("</section>\n", out);
 }
 
-static void print_layers(FILE *out, const page *p, int pipeline_rank) {
-    const stc_model *model = stc_trainer_model(p->run->trainer);
-    const char *separator = "";
-    for (int stage = 0, first = 0; stage < p->layout.stages;
-         first += p->layout.layers_per_stage[stage++]) {
-        int count = p->layout.layers_per_stage[stage];
-        if (p->layout.rank_of_stage[stage] != pipeline_rank)
+static void print_value(FILE *out, json_t *value) {
+    if (json_is_string(value))
+        stc_markup_text(out, json_string_value(value));
+    else if (json_is_number(value))
+        fprintf(out, "%.15g", json_number_value(value));
+    else if (json_is_boolean(value))
+        fputs(json_is_true(value) ? "true" : "false", out);
+    for (size_t index = 0; index < json_array_size(value); index++) {
+        fputs(index ? ", " : "", out);
+        print_value(out, json_array_get(value, index));
+    }
+}
+
+static void print_options(FILE *out, json_t *options) {
+    const char *name = NULL;
+    json_t *value = NULL;
+    if (!json_object_size(options))
+        return;
+    fputs("<section>\n<h2>Options</h2>\n<ul>\n", out);
+    json_object_foreach(options, name, value) {
+        if (json_is_null(value) || (json_is_array(value) && !json_array_size(value)))
             continue;
-        fputs(separator, out);
-        stc_markup_text(out, stc_model_layer_name(model, first));
-        if (count > 1) {
-            fputs(" to ", out);
-            stc_markup_text(out, stc_model_layer_name(model, first + count - 1));
-        }
-        separator = "<br>";
+        fputs("<li><span>", out);
+        stc_markup_text(out, name);
+        fputs("</span>", out);
+        print_value(out, value);
+        fputs("</li>\n", out);
     }
+    fputs("</ul>\n</section>\n", out);
 }
 
-static void print_rank(FILE *out, const page *p, int rank, int64_t most_bytes, bool offloads) {
-    stc_rank_memory memory = stc_trainer_memory(p->run->trainer, rank);
-    fprintf(out, "<tr><td>%d</td><td class=\"layers\">", rank);
-    print_layers(out, p, stc_coordinates_of(p->mesh, rank).pp);
-    fputs("</td><td class=\"bar\"><div>", out);
-    for (int kind = 0; kind < kind_count(p); kind++) {
-        int64_t bytes = 0;
-        memcpy(&bytes, (const char *)&memory + kinds[kind].offset, sizeof bytes);
-        fprintf(out, "<span style=\"width:%.2f%%;background:%s\" title=\"%s: %s\"></span>",
-                100 * (double)bytes / (double)most_bytes, kinds[kind].colour, kinds[kind].name,
-                stc_format_bytes(bytes).text);
-    }
-    fprintf(out, "</div></td><td class=\"number\">%s</td><td class=\"number\">%s</td>",
-            stc_format_bytes(memory.planned_bytes).text, stc_format_bytes(memory.peak_bytes).text);
-    if (offloads)
-        fprintf(out, "<td class=\"number\">%s</td>", stc_format_bytes(memory.offloaded_bytes).text);
-    fputs("</tr>\n", out);
-}
-
-static void print_memory(FILE *out, const page *p) {
-    enum { MOST_LISTED = 64 };
-    int ranks = stc_mesh_rank_count(p->mesh);
-    int stride = ranks > MOST_LISTED ? ranks / p->mesh.pp : 1;
-    int64_t most_bytes = 1;
-    bool offloads = false;
-    for (int rank = 0; rank < ranks; rank++) {
-        stc_rank_memory memory = stc_trainer_memory(p->run->trainer, rank);
-        most_bytes = memory.planned_bytes > most_bytes ? memory.planned_bytes : most_bytes;
-        offloads |= memory.offloaded_bytes > 0;
-    }
-    fprintf(out,
-            "<section>\n<h2>Memory%s</h2>\n<table>\n<tr><th>rank</th><th>layers</th>"
-            "<th>by kind</th><th class=\"number\">planned</th><th class=\"number\">peak</th>%s"
-            "</tr>\n",
-            stride > 1 ? " of the first rank with each stage" : "",
-            offloads ? "<th class=\"number\">on the host</th>" : "");
-    for (int rank = 0; rank < ranks; rank += stride)
-        print_rank(out, p, rank, most_bytes, offloads);
-    fputs("</table>\n<p class=\"legend\">\n", out);
-    for (int kind = 0; kind < kind_count(p); kind++)
-        fprintf(out, "<span><span class=\"key\" style=\"background:%s\"></span>%s</span>\n",
-                kinds[kind].colour, kinds[kind].name);
-    fputs("</p>\n</section>\n", out);
-}
+// ---- The page ----
 
 static void print_page(FILE *out, const void *context) {
     const page *p = context;
     fputs(head, out);
+    if (p->is_running)
+        fprintf(out, "<meta http-equiv=\"refresh\" content=\"%d\">\n", REFRESH_SECONDS);
     print_heading(out, p);
-    print_figures(out, p->run);
-    fputs("<section>\n<h2>Loss</h2>\n", out);
-    stc_loss_curve_print_svg(out, &p->curve);
-    fputs("</section>\n", out);
+    print_status(out, p);
+    print_figures(out, p);
+    print_charts(out, p);
     print_timeline(out, p);
-    print_memory(out, p);
+    stc_print_memory_table(out, p->run->trainer);
+    print_options(out, p->options);
     fputs("</body>\n</html>\n", out);
 }
 
+static stc_status write_page(page p) {
+    const stc_run *run = p.run;
+    const char *own = run->loop.options_json;
+    p.layout = stc_trainer_layout(run->trainer);
+    p.options = own ? json_object() : json_incref(run->settings);
+    stc_status status =
+        p.options ? stc_json_add_members(p.options, own, ".options_json") : stc_out_of_memory();
+    if (!status)
+        status = stc_history_read(run->folder.metrics.path.text, &run->state, &p.history);
+    if (!status)
+        status = stc_markup_save(run->folder.report_path.text, print_page, &p);
+    stc_free(p.history);
+    json_decref(p.options);
+    return status;
+}
+
 stc_status stc_write_report(const stc_run *run, const char *failure) {
-    page p = {run, failure, .layout = stc_trainer_layout(run->trainer)};
-    p.mesh = stc_layout_mesh_sizes(p.layout);
-    STC_TRY(stc_loss_curve_read(run->folder.metrics.path.text, stc_last_step(run), &p.curve));
-    return stc_markup_save(run->folder.report_path.text, print_page, &p);
+    return write_page((page){run, .failure = failure});
+}
+
+void stc_refresh_report(stc_run *run) {
+    enum { WAIT_OVER_COST = 200 };
+    double began = stc_clock_seconds();
+    if (began < run->report_due || stc_last_step(run) == run->loop.steps)
+        return;
+    stc_status_free(write_page((page){run, .is_running = true}));
+    double ended = stc_clock_seconds();
+    run->report_due = ended + fmax(REFRESH_SECONDS, WAIT_OVER_COST * (ended - began));
 }

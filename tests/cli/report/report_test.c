@@ -9,10 +9,12 @@ Test(report, every_run_has_a_report_with_its_losses_a_step_and_each_ranks_memory
     stagecoach_json(TRAIN "--pp 3 --schedule 1f1b --steps 3 --val-data text.txt --out run");
     const char *page = contents_of("run/report.html", NULL);
     char dot[64];
-    snprintf(dot, sizeof dot, "<title>step 2: %.4f</title>",
+    snprintf(dot, sizeof dot, "<title>step 2: %.5g</title>",
              NUMBER_AT(json_lines_in_file("run/metrics.jsonl"), "1.loss"));
     cr_expect(strstr(page, dot) && strstr(page, "held out") && strstr(page, "step 2, 3 ranks"));
     cr_expect_eq(occurrences(page, "<td class=\"layers\">"), 3);
+    cr_expect(strstr(page, "<li><span>schedule</span>1f1b</li>") &&
+              strstr(page, "<li><span>betas</span>0.9, 0.999</li>"));
     const char *const outside[] = {"<script", "src=", "href=", "url(", "nan", "inf"};
     for (int i = 0; i < STC_COUNT(outside); i++)
         cr_expect_not(strstr(page, outside[i]), "%s", outside[i]);
@@ -32,8 +34,8 @@ Test(report, a_long_runs_curve_is_thinned) {
     put_text("config.json", "{\"model_type\": \"gpt2\", \"n_layer\": 1, \"n_embd\": 4, "
                             "\"n_head\": 1, \"n_positions\": 2, \"vocab_size\": 256}");
     stagecoach_json(TRAIN "--pp 1 --threads 1 --batch-size 1 --steps 1002 --out run");
-    char *points = strstr(contents_of("run/report.html", NULL), "mean of 3 steps");
-    cr_assert(points && (points = strstr(points, "points=")));
+    char *page = contents_of("run/report.html", NULL), *points = strstr(page, "<polyline");
+    cr_assert(strstr(page, "mean of 3 steps") && points);
     *strchr(points, '>') = 0;
     cr_expect_eq(occurrences(points, ","), 334);
 }
@@ -45,7 +47,8 @@ Test(report, names_stay_text_in_the_report) {
     const char *page = contents_of("<b>\"\033/report.html", NULL);
     cr_expect(strstr(page, "<h1>&#60;b&#62;&#34;\uFFFD</h1>\n<p>&#60;u&#62;&#38;.json"));
     cr_expect(strstr(page, "&#60;i&#62;\uFFFD.txt") && strstr(page, "step 1, "));
-    cr_expect_not(strstr(page, "<b>") || strpbrk(page, "\033\xff"));
+    cr_expect_not(strstr(page, "<b>\"") || strstr(page, "<i>") || strstr(page, "<u>") ||
+                  strpbrk(page, "\033\xff"));
 }
 
 Test(report, the_report_is_one_of_the_runs_own_files) {

@@ -1,5 +1,6 @@
 // The subcommand train: its beginning, and its ends.
 #include "cli/commands/train/training.h"
+#include "cli/options/values.h"
 #include "cli/output/console.h"
 #include "cli/output/results.h"
 #include "cli/report/summary.h"
@@ -17,6 +18,16 @@ static void describe(const training *t, char *out_text, size_t size) {
     snprintf(out_text, size, "%s (%s, %s) on %s%s", s->model, model->family,
              stc_format_amount(model->parameter_elements, "parameter").text, s->data.items[0],
              more.text);
+}
+
+// As JSON, for free.
+static char *list_options(const settings *s) {
+    json_t *values = values_as_json(s, result_string);
+    char *text = json_dumps(values, JSON_COMPACT);
+    json_decref(values);
+    if (!text)
+        results_exit_for_no_memory();
+    return text;
 }
 
 static stc_status print_results(const training *t) {
@@ -41,7 +52,10 @@ static stc_status train(training *t) {
     describe(t, description, sizeof description);
     stc_loop_options options = training_loop_options(t);
     options.description = description;
+    char *listed = list_options(t->settings);
+    options.options_json = listed;
     stc_status status = stc_run_train(t->run, t->engine.trainer, &options);
+    free(listed);
     if (!t->state->summary) {
         if (t->has_started)
             show_what_is_left(t);
