@@ -101,6 +101,14 @@ typedef struct stc_dataset_options {
     // May be NULL. Names the task that takes a record's keys, if that is another one, for the error
     // that refuses them. It gets `format_context`, and runs on several threads at once.
     const char *(*other_task)(const stc_record *record, const void *context);
+
+    // May be NULL. Renames the records' columns, as "prompt=question,completion=answer". A key
+    // takes the first of its columns that is not null, in place of any that the record has of that
+    // name. "label=" drops that key. A column that no record has is refused, unless
+    // `may_lack_columns`.
+    const char *columns;
+    const char *columns_name; // what errors call it; ".columns"
+    bool may_lack_columns;
 } stc_dataset_options;
 
 // Each path is a file, or a folder of them less its notes, its scripts and its other splits.

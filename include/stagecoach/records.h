@@ -181,6 +181,9 @@ int64_t stc_record_fit(stc_record *record, const char *tensor, int64_t needed);
 // The message names the key, the value and the way out.
 void stc_record_refuse(stc_record *record, const char *format, ...) STC_PRINTF(2);
 
+// For such a message: what the program calls the `columns` of a data set's options.
+const char *stc_record_columns_name(const stc_record *record);
+
 // Takes the status of some other call. It gives whether the record still has no error.
 bool stc_record_check(stc_record *record, stc_status status);
 

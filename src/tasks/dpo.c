@@ -39,7 +39,8 @@ static void refuse_misnamed_prompt(stc_record *record) {
         if (stc_record_has(record, keys[index]))
             stc_record_refuse(record,
                               "the record has \"%s\" and no \"prompt\"; if that is its prompt, "
-                              "rename the key, and otherwise remove it",
+                              "say so with %s prompt=%s, and otherwise drop it with %s=",
+                              keys[index], stc_record_columns_name(record), keys[index],
                               keys[index]);
 }
 

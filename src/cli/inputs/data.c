@@ -39,7 +39,9 @@ stc_dataset_options data_file_options(const settings *s) {
                                  .held_out_paths = s->val_data.items,
                                  .held_out_path_count = s->val_data.count,
                                  .held_out = s->only_scores,
-                                 .other_task = stc_other_task};
+                                 .other_task = stc_other_task,
+                                 .columns = s->columns,
+                                 .columns_name = "--columns"};
 }
 
 stc_dataset_options data_options(const engine *e, const settings *s) {
@@ -70,6 +72,8 @@ stc_dataset_options data_options(const engine *e, const settings *s) {
         .format = engine_format(e),
         .format_context = &e->language_model,
         .other_task = e->ignores_task ? NULL : stc_other_task,
+        .columns = files.columns,
+        .columns_name = files.columns_name,
     };
 }
 
@@ -131,7 +135,7 @@ stc_status data_open(const engine *e, const char *flag, path_list paths,
 stc_status data_open_held_out(const engine *e, const settings *s, stc_dataset **out_dataset,
                               uint64_t *out_fingerprint) {
     stc_dataset_options options = data_options(e, s);
-    options.held_out = true;
+    options.held_out = options.may_lack_columns = true;
     if (!GIVEN(s, seq_len))
         options.row_length = 0;
     return data_open(e, "--val-data", s->val_data, options, out_dataset, out_fingerprint);

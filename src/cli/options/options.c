@@ -96,6 +96,9 @@ static const option options[] = {
     {"val-data", SETS(val_data, PATHS), FOR_TRAIN, "PATH...",
      "held-out data, scored at the end of the run", ON_RESUME(AS_GIVEN),
      .path = PATH_READ},
+    {"columns", SETS(columns, NAME), FOR_ROWS, "PAIRS",
+     "which column of the records is which key, as prompt=question,completion=answer; label= "
+     "drops that key", .shapes_rows = true},
     {"seq-len", SETS(seq_len, INTEGER), FOR_ROWS, "N",
      "the most input tokens in a row", BETWEEN(1, 1 << 24),
      .resolved = "the longest record, or 1024 for text, tokens and --pack; at most the model's "

@@ -56,6 +56,7 @@ typedef struct settings {
     const char *quantize, *base_model;
 
     path_list data, val_data;
+    const char *columns;
     int64_t seq_len, source_len, batch_size;
     const char *overlong;
     bool pack, no_shuffle;

@@ -1,8 +1,10 @@
 #include "io/data/corpus.h"
 
 #include "base/integer.h"
+#include "io/data/column_check.h"
 #include "io/data/corpus_files.h"
 #include "io/data/masking.h"
+#include "io/data/records/columns.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -181,6 +183,7 @@ static stc_status take_options(stc_corpus *corpus, const stc_dataset_options *op
     STC_REQUIRE(options->other_row_length >= 0 && options->other_row_length <= LONGEST_ROW,
                 "a data set's other_row_length must be from 0 to %d, not %" PRId64, LONGEST_ROW,
                 options->other_row_length);
+    STC_TRY(stc_columns_check(options));
     corpus->options = *options;
     corpus->options.positions = at_most(options->positions, LONGEST_ROW);
     corpus->options.vocabulary = at_most(options->vocabulary, INT64_C(1) << 31);
@@ -218,6 +221,8 @@ stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int pat
     corpus->facts.is_also_held_out = listing.is_also_held_out;
     STC_TRY(publish_list(&corpus->heap, listing.left_out, &corpus->facts.left_out));
     STC_TRY(publish_list(&corpus->heap, corpus->records.ignored_keys, &corpus->facts.ignored_keys));
+    STC_TRY(
+        stc_check_columns_in_files(&corpus->options, listing.files, corpus->facts.ignored_keys));
     return count_rows(corpus, listing.files.items[0]);
 }
 

@@ -1,6 +1,7 @@
 #include "io/data/csv/header.h"
 
 #include "io/data/formats/record.h"
+#include "io/data/records/columns.h"
 
 #include <string.h>
 #include <strings.h>
@@ -12,6 +13,7 @@ typedef struct header_search {
     const stc_dataset_options *options;
     int most_rows;
     bool (*accepts)(const stc_dataset_options *options, json_t *keys, bool is_table_row);
+    bool is_before_renaming;
 } header_search;
 
 static stc_status add_name(const char *cell, json_t *names, json_t *keys) {
@@ -33,8 +35,12 @@ static stc_status read_names(const header_search *asked, const json_t *cells, js
     stc_status status = STC_OK;
     for (size_t at = 0; at < json_array_size(cells) && !status; at++)
         status = add_name(json_string_value(json_array_get(cells, at)), names, keys);
-    if (!status && asked->accepts(asked->options, keys, true))
+    json_t *renamed = NULL;
+    if (!status && !asked->is_before_renaming)
+        status = stc_columns_apply(asked->options, keys, &renamed);
+    if (!status && asked->accepts(asked->options, renamed ? renamed : keys, true))
         *out_names = json_incref(names);
+    json_decref(renamed);
     json_decref(keys);
     json_decref(names);
     return status;
@@ -98,13 +104,21 @@ static stc_status try_separators(const header_search *asked, stc_table_header *o
     return STC_OK;
 }
 
+// Then its rows are refused with the column that they lack.
+static bool is_mentioned(const stc_dataset_options *options, json_t *keys, bool is_table_row) {
+    (void)is_table_row;
+    return stc_columns_mention(options, keys);
+}
+
 stc_status stc_table_header_find(const stc_text *text, const stc_dataset_options *options,
                                  int most_rows, stc_table_header *out_header) {
     *out_header = (stc_table_header){0};
-    header_search asked = {text, options, most_rows, stc_keys_suit_format};
+    header_search asked = {text, options, most_rows, .accepts = stc_keys_suit_format};
     STC_TRY(try_separators(&asked, out_header));
-    if (out_header->names || (!options->format && !options->other_task))
-        return STC_OK;
     asked.accepts = stc_keys_are_known;
-    return try_separators(&asked, out_header);
+    if (!out_header->names && (options->format || options->other_task))
+        STC_TRY(try_separators(&asked, out_header));
+    asked.accepts = is_mentioned;
+    asked.is_before_renaming = true;
+    return !out_header->names && options->columns ? try_separators(&asked, out_header) : STC_OK;
 }

@@ -14,7 +14,8 @@ typedef struct stc_table_header {
 } stc_table_header;
 
 // Looks at the first rows of a text's first window. Excel's "sep=;" and titles may come before it.
-// Names that suit the options' format go before those that suit another.
+// Names that suit the options' format go before those that suit another, and those before
+// names that its `columns` merely mention.
 STC_MUST_USE stc_status stc_table_header_find(const stc_text *text,
                                               const stc_dataset_options *options, int most_rows,
                                               stc_table_header *out_header);

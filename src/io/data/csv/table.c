@@ -1,6 +1,7 @@
 #include "io/data/csv/table.h"
 
 #include "base/integer.h"
+#include "io/data/records/columns.h"
 #include "io/data/records/encoders.h"
 #include "io/data/records/format.h"
 #include "io/data/records/parser.h"
@@ -27,9 +28,8 @@ static bool may_be_empty(const stc_table *table, const char *name) {
                                            "input_ids", "segments",    NULL};
     if (strcmp(name, "text") != 0)
         return strcmp(name, "prompt") == 0 || strcmp(name, "instruction") == 0;
-    const json_t *columns = table->header.names;
-    for (size_t at = 0; at < json_array_size(columns); at++)
-        if (is_among(json_string_value(json_array_get(columns, at)), openings))
+    for (void *at = json_object_iter(table->keys); at; at = json_object_iter_next(table->keys, at))
+        if (is_among(json_string_value(json_object_iter_value(at)), openings))
             return false;
     return true;
 }
@@ -57,10 +57,12 @@ static stc_status value_of(const stc_table *table, const char *name, json_t *cel
     int64_t size = (int64_t)json_string_length(cell);
     STC_REQUIRE(stc_utf8_valid_size(text, size) == size,
                 "\"%s\" is not UTF-8; save the file as \"CSV UTF-8\"", name);
-    if (holds_a_list(name, text))
+    const json_t *known = json_object_get(table->keys, name);
+    const char *key = known ? json_string_value(known) : "";
+    if (holds_a_list(key, text))
         return stc_status_wrap(stc_parse_cell(cell, table->reader.row_line, out_value), "\"%s\"",
                                name);
-    *out_value = size || may_be_empty(table, name) ? json_incref(cell) : json_null();
+    *out_value = size || may_be_empty(table, key) ? json_incref(cell) : json_null();
     return STC_OK;
 }
 
@@ -137,28 +139,50 @@ stc_status stc_table_slide(stc_table *table) {
 
 // ---- The whole ----
 
-static stc_status refuse_headless(const stc_text *text, const stc_record_format *format) {
+static stc_status refuse_headless(const stc_text *text, const stc_dataset_options *options) {
+    const stc_record_format *format = options->format;
     const char *start = (const char *)text->bytes;
     int64_t size = stc_min(text->size, QUOTED_BYTES);
     const char *end = memchr(start, '\n', (size_t)size);
     return stc_fail(STC_INVALID,
-                    "%s starts with '%.*s', but a table needs a header with %s; rename its "
-                    "columns%s",
+                    "%s starts with '%.*s', but a table needs a header with %s; say which "
+                    "column is which with %s KEY=COLUMN%s",
                     text->file.path, (int)stc_utf8_valid_size(start, end ? end - start : size),
-                    start, stc_needed_keys(format).text,
+                    start, stc_needed_keys(format).text, stc_columns_name(options),
                     format ? "" : ", or give it the extension .text to mean plain text");
+}
+
+// A record whose values are its own names shows where each column goes.
+static stc_status find_keys(stc_table *table, const stc_dataset_options *options) {
+    json_t *names = json_object(), *renamed = NULL;
+    table->keys = json_object();
+    bool failed = !names || !table->keys;
+    for (size_t at = 0; at < json_array_size(table->header.names) && !failed; at++) {
+        json_t *name = json_array_get(table->header.names, at);
+        failed = json_object_set_nocheck(names, json_string_value(name), name);
+    }
+    stc_status status = failed ? STC_OK : stc_columns_apply(options, names, &renamed);
+    for (void *at = json_object_iter(renamed); at; at = json_object_iter_next(renamed, at))
+        failed |=
+            json_object_set_new_nocheck(table->keys, json_string_value(json_object_iter_value(at)),
+                                        json_string_nocheck(json_object_iter_key(at))) != 0;
+    json_decref(renamed);
+    json_decref(names);
+    return failed ? stc_out_of_memory() : status;
 }
 
 stc_status stc_table_open(stc_table *table, stc_text *text, const stc_dataset_options *options) {
     *table = (stc_table){.text = text};
     STC_TRY(stc_table_header_find(text, options, SEARCHED_ROWS, &table->header));
     if (!table->header.names)
-        return refuse_headless(text, options->format);
+        return refuse_headless(text, options);
+    STC_TRY(find_keys(table, options));
     return stc_csv_reader_open(&table->reader, text, table->header.end, table->header.dialect);
 }
 
 void stc_table_close(stc_table *table) {
     stc_csv_reader_close(&table->reader);
     json_decref(table->header.names);
+    json_decref(table->keys);
     *table = (stc_table){0};
 }

@@ -9,6 +9,7 @@
 typedef struct stc_table {
     stc_text *text;
     stc_table_header header;
+    json_t *keys; // for each name that the options' `columns` leave in, the key that it becomes
     stc_csv_reader reader;
     int64_t records;
 } stc_table;

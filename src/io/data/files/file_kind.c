@@ -3,6 +3,7 @@
 #include "io/data/csv/header.h"
 #include "io/data/files/compressed.h"
 #include "io/data/formats/record.h"
+#include "io/data/records/columns.h"
 #include "io/data/records/parser.h"
 
 #include <string.h>
@@ -52,7 +53,7 @@ static stc_status look_for_json(stc_text *text, const stc_dataset_options *optio
         return STC_OK;
     json_t *object = NULL;
     STC_TRY(stc_parse_record(raw, &object));
-    *out_found = stc_keys_are_known(options, object, false);
+    *out_found = stc_keys_are_known(options, object, false) || stc_columns_mention(options, object);
     json_decref(object);
     if (*out_found)
         return STC_OK;

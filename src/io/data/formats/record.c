@@ -1,5 +1,6 @@
 #include "io/data/formats/record.h"
 
+#include "io/data/records/columns.h"
 #include "io/data/records/format.h"
 
 #include <stdarg.h>
@@ -17,6 +18,10 @@ void stc_record_refuse(stc_record *record, const char *format, ...) {
     if (!record->status)
         record->status = stc_fail_with(STC_INVALID, format, arguments);
     va_end(arguments);
+}
+
+const char *stc_record_columns_name(const stc_record *record) {
+    return stc_columns_name(record->rules->options);
 }
 
 void *stc_record_allocate(stc_record *record, int64_t count, size_t item_size) {
@@ -68,7 +73,12 @@ stc_status stc_suggest_task(stc_status checked, const stc_dataset_options *optio
                             bool is_table_row) {
     bool is_refused = stc_status_code(checked) == STC_INVALID;
     const char *task = is_refused ? other_task_for(options, object, is_table_row) : NULL;
-    return task ? stc_status_append(checked, "; the task for such a record is %s", task) : checked;
+    if (task)
+        return stc_status_append(checked, "; the task for such a record is %s", task);
+    if (!is_refused || stc_keys_suit_format(options, object, is_table_row))
+        return checked;
+    return stc_status_append(checked, "; say which column is which with %s KEY=COLUMN",
+                             stc_columns_name(options));
 }
 
 // ---- One record ----
@@ -80,7 +90,8 @@ static stc_record begin(const stc_record_rules *rules, stc_raw_record raw, json_
     record.line = raw.line;
     record.encoded = encoded;
     const stc_record_format *format = rules->options->format;
-    if (format && !stc_record_suits(&record, format))
+    bool takes_any = rules->visitor && rules->visitor->sees_columns;
+    if (format && !takes_any && !stc_record_suits(&record, format))
         record.status = stc_suggest_task(stc_refuse_unknown_keys(object, format), rules->options,
                                          object, record.is_table_row);
     return record;

@@ -31,7 +31,7 @@ bool stc_keys_suit_format(const stc_dataset_options *options, json_t *object, bo
 bool stc_keys_are_known(const stc_dataset_options *options, json_t *object, bool is_table_row);
 
 // Takes what came of checking an object's keys, and adds to a refusal the task that would take
-// them.
+// them, or else the way to rename them.
 STC_MUST_USE stc_status stc_suggest_task(stc_status checked, const stc_dataset_options *options,
                                          json_t *object, bool is_table_row);
 

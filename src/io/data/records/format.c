@@ -95,15 +95,19 @@ stc_keys_text stc_needed_keys(const stc_record_format *format) {
     return needed;
 }
 
-stc_status stc_refuse_unknown_keys(json_t *object, const stc_record_format *format) {
-    char keys[160] = "";
+stc_keys_text stc_list_keys(json_t *object) {
+    stc_keys_text keys = {""};
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        size_t length = strlen(keys);
-        snprintf(keys + length, sizeof keys - length, "%s\"%s\"%s", length ? ", " : "",
+        size_t length = strlen(keys.text);
+        snprintf(keys.text + length, sizeof keys.text - length, "%s\"%s\"%s", length ? ", " : "",
                  json_object_iter_key(at),
                  json_is_null(json_object_iter_value(at)) ? " (null)" : "");
     }
-    return stc_fail(STC_INVALID, "the record has %s, but needs %s", *keys ? keys : "no keys",
+    return *keys.text ? keys : (stc_keys_text){"no keys"};
+}
+
+stc_status stc_refuse_unknown_keys(json_t *object, const stc_record_format *format) {
+    return stc_fail(STC_INVALID, "the record has %s, but needs %s", stc_list_keys(object).text,
                     stc_needed_keys(format).text);
 }
 

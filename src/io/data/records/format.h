@@ -23,6 +23,7 @@ typedef struct stc_keys_text {
 
 // What a record needs, for errors. A NULL format stands for all of the above.
 stc_keys_text stc_needed_keys(const stc_record_format *format);
+stc_keys_text stc_list_keys(json_t *object); // what one has
 STC_MUST_USE stc_status stc_refuse_unknown_keys(json_t *object, const stc_record_format *format);
 
 // Those by which 0 leaves a record out of the loss, and then NULL.

@@ -4,6 +4,7 @@
 
 #include "io/data/formats/record.h"
 #include "io/data/masking.h"
+#include "io/data/records/columns.h"
 #include "io/data/records/encoders.h"
 #include "io/data/records/format.h"
 #include "io/data/records/parser.h"
@@ -86,12 +87,27 @@ static stc_status encode_for_language_model(const stc_record_rules *rules, stc_r
     return stc_tokens_append(&record->ends, &(int32_t){(int32_t)record->ids.count}, 1);
 }
 
-static stc_status encode_object(const stc_record_rules *rules, stc_raw_record raw, json_t *object,
-                                stc_encoded_record *record) {
+static stc_status encode_keys(const stc_record_rules *rules, stc_raw_record raw, json_t *object,
+                              stc_encoded_record *record) {
     if (rules->visitor)
         return stc_show_to_visitor(rules, raw, object, record);
     return rules->options->format ? stc_encode_in_format(rules, raw, object, record)
                                   : encode_for_language_model(rules, raw, object, record);
+}
+
+static stc_status encode_object(const stc_record_rules *rules, stc_raw_record raw, json_t *object,
+                                stc_encoded_record *record) {
+    const stc_dataset_options *options = rules->options;
+    if (!options->columns || (rules->visitor && rules->visitor->sees_columns))
+        return encode_keys(rules, raw, object, record);
+    json_t *mapped = NULL;
+    STC_TRY(stc_columns_apply(options, object, &mapped));
+    stc_status status = encode_keys(rules, raw, mapped, record);
+    if (stc_status_code(status) == STC_INVALID &&
+        !stc_keys_suit_format(options, mapped, raw.object != NULL))
+        status = stc_blame_columns(status, options, object, mapped);
+    json_decref(mapped);
+    return status;
 }
 
 stc_status stc_record_encode(const stc_record_rules *rules, stc_raw_record raw,

@@ -11,6 +11,7 @@
 typedef struct stc_record_visitor {
     bool (*visit)(stc_record *record, void *context);
     void *context;
+    bool sees_columns; // as they are written, whatever the options' `columns` and `format`
     bool has_stopped;
 } stc_record_visitor;
 
