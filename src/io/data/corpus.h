@@ -16,7 +16,7 @@ typedef struct stc_corpus {
     int file_count; // of those that have been opened
     stc_id_stream stream;
     stc_text_queue queue; // for the stream, while the files are read
-    stc_file_kind last_streamed;
+    stc_file_kind first_streamed, last_streamed;
     stc_records records;
     stc_record_rows record_rows;
     int64_t stream_rows;

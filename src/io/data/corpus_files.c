@@ -14,6 +14,7 @@ enum { LEAST_BYTES_FOR_A_THREAD = 16 << 10, FEW_THREADS = 4 };
 // Token files are shards of one text, so nothing comes between two of them.
 static stc_status start_part(stc_corpus *corpus, stc_file_kind kind) {
     stc_file_kind before = corpus->last_streamed;
+    corpus->first_streamed = before ? corpus->first_streamed : kind;
     corpus->last_streamed = kind;
     bool is_separated = before && (kind == STC_TEXT_FILE || before == STC_TEXT_FILE);
     return is_separated ? stc_append_end_of_text(&corpus->queue) : STC_OK;

@@ -8,13 +8,38 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+enum {
+    ENTRY_NUMBERS = offsetof(stc_record_entry, record) / sizeof(int32_t),
+    ENTRIES_AT_ONCE = 512
+};
+
 typedef struct digester {
     stc_digest_options options;
     stc_id_stream stream;
+    const stc_records *records;
     stc_cursor cursor;
     uint64_t digest; // each block's is the seed of the next
     int32_t block[STC_DIGEST_BLOCK_TOKENS];
 } digester;
+
+static stc_status read_entries(digester *d, int64_t first, int64_t count) {
+    stc_record_entry entries[ENTRIES_AT_ONCE];
+    for (int64_t done = 0; done < count; done += ENTRIES_AT_ONCE) {
+        int64_t taken = stc_min(ENTRIES_AT_ONCE, count - done);
+        STC_TRY(stc_records_find(d->records, first + done, taken, entries));
+        for (int64_t at = 0; at < taken; at++)
+            memcpy(d->block + (done + at) * ENTRY_NUMBERS, &entries[at],
+                   ENTRY_NUMBERS * sizeof(int32_t));
+    }
+    return STC_OK;
+}
+
+static stc_status read_block(digester *d, const stc_spill *spill, int64_t first, int64_t count) {
+    if (spill == &d->records->entries)
+        return read_entries(d, first / ENTRY_NUMBERS, count / ENTRY_NUMBERS);
+    return spill ? stc_records_read(spill, first, count, d->block)
+                 : stc_id_stream_read(&d->stream, &d->cursor, first, count, d->block);
+}
 
 // Of the stream if `spill` is NULL.
 static stc_status add_numbers(digester *d, const stc_spill *spill, int64_t total) {
@@ -27,8 +52,7 @@ static stc_status add_numbers(digester *d, const stc_spill *spill, int64_t total
         int64_t first =
             (turns == blocks ? turn : turn * (blocks - 1) / (turns - 1)) * STC_DIGEST_BLOCK_TOKENS;
         int64_t count = stc_min(STC_DIGEST_BLOCK_TOKENS, total - first);
-        STC_TRY(spill ? stc_records_read(spill, first, count, d->block)
-                      : stc_id_stream_read(&d->stream, &d->cursor, first, count, d->block));
+        STC_TRY(read_block(d, spill, first, count));
         d->digest = XXH3_64bits_withSeed(d->block, (size_t)count * sizeof *d->block, d->digest);
     }
     return STC_OK;
@@ -54,7 +78,7 @@ static stc_status add_parts(digester *d, const stc_corpus *corpus) {
     if (corpus->options.format)
         add_tensors(d, &corpus->layout);
     STC_TRY(add_numbers(d, NULL, d->stream.tokens));
-    STC_TRY(add_spill(d, &corpus->records.entries));
+    STC_TRY(add_numbers(d, &corpus->records.entries, corpus->records.count * ENTRY_NUMBERS));
     STC_TRY(add_spill(d, &corpus->records.ids));
     STC_TRY(add_spill(d, &corpus->records.labels));
     if (!corpus->facts.has_positions)
@@ -73,6 +97,7 @@ stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options option
     stc_dataset_options lenient = corpus->options;
     lenient.vocabulary = INT64_MAX;
     d->options = options;
+    d->records = &corpus->records;
     d->stream = corpus->stream;
     d->stream.options = &lenient;
 
@@ -85,8 +110,9 @@ stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options option
 
 // Archives and some file systems keep only whole seconds.
 uint64_t stc_corpus_digest_times(const stc_corpus *corpus, int64_t most_blocks) {
-    int64_t bytes = stc_max(corpus->records.entries.size, corpus->records.ids.size);
-    int64_t longest = stc_max(corpus->stream.tokens, bytes / (int64_t)sizeof(int32_t));
+    int64_t ids = corpus->records.ids.size / (int64_t)sizeof(int32_t);
+    int64_t longest =
+        stc_max(corpus->stream.tokens, stc_max(ids, corpus->records.count * ENTRY_NUMBERS));
     if (longest <= most_blocks * STC_DIGEST_BLOCK_TOKENS)
         return 0;
     uint64_t digest = 0;

@@ -30,7 +30,9 @@ static stc_status add_documents(stc_records *records, stc_record_place place,
         stc_record_entry entry = {.first = records->ids.size / NUMBER_BYTES,
                                   .count =
                                       record.ends[index] - (index ? record.ends[index - 1] : 0),
-                                  .placement = index ? STC_CONTINUES_ROW : STC_STARTS_ROW};
+                                  .placement = index ? STC_CONTINUES_ROW : STC_STARTS_ROW,
+                                  .record = records->read - 1,
+                                  .targets = index ? 0 : record.targets};
         note_sequence(records, place, entry.count);
         records->count++;
         STC_TRY(stc_spill_append(&records->entries, &entry, sizeof entry));
@@ -42,6 +44,7 @@ stc_status stc_stored_row_add(stc_records *records, stc_heap *heap, stc_record_p
                               stc_record_view record) {
     const stc_dataset_options *options = records->rules.options;
     const stc_row_layout *layout = &records->rules.layout;
+    records->read++;
     if (record.is_overlong)
         stc_count_record(&records->overlong, heap, place);
     if (record.is_overlong && options->overlong == STC_OVERLONG_DROP)

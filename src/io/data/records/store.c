@@ -51,8 +51,13 @@ static stc_status store_tokens(stc_records *records, token_sequence from, int64_
 static stc_status end_document(stc_records *records, token_sequence source, int64_t count,
                                int64_t scorable) {
     const stc_dataset_options *options = records->rules.options;
-    stc_record_entry entry = {records->tokens - count, (int32_t)count, source.dynamic_masks,
-                              source.is_prepacked ? STC_STARTS_ROW : STC_ANY_ROW};
+    stc_record_entry entry = {records->tokens - count,
+                              (int32_t)count,
+                              source.dynamic_masks,
+                              source.is_prepacked ? STC_STARTS_ROW : STC_ANY_ROW,
+                              .record = records->read - 1,
+                              .targets =
+                                  source.dynamic_masks ? stc_masking_count(scorable) : scorable};
     int64_t length = stc_record_entry_length(entry, options);
     if (source.is_prepacked && records->last_row &&
         records->last_row + length <= stc_row_limit(options)) {
@@ -60,7 +65,7 @@ static stc_status end_document(stc_records *records, token_sequence source, int6
         length += records->last_row;
     }
     records->count++;
-    records->targets += source.dynamic_masks ? stc_masking_count(scorable) : scorable;
+    records->targets += entry.targets;
     records->last_row = length;
     records->longest_row = stc_max(records->longest_row, length);
     return stc_spill_append(&records->entries, &entry, sizeof entry);
@@ -223,6 +228,7 @@ stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_plac
     stc_status refusal = stc_check_row_length(options, length, stc_row_limit(options));
     if (refusal)
         return stc_locate_record_error(place, refusal);
+    records->read++;
     if (documents > 1)
         STC_TRY(add_packed_row(records, heap, place, record, length));
     else // it has a row to itself in any case, unless we pack

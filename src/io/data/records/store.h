@@ -16,12 +16,16 @@ typedef enum stc_document_placement {
     STC_CONTINUES_ROW,
 } stc_document_placement;
 
-// Where a document's ids and labels lie among all of them. The fingerprint covers its bytes.
+// Where a document's ids and labels lie among all of them.
 typedef struct stc_record_entry {
     int64_t first;
     int32_t count;
     int16_t dynamic_masks; // as in stc_encoded_record
     int16_t placement;     // an stc_document_placement
+
+    // The fingerprint covers the bytes before these.
+    int64_t record; // the number of the one that it is from, among all that were read
+    int64_t targets;
 } stc_record_entry;
 
 // Its inputs. A causal model's last token is only a target.
@@ -35,6 +39,7 @@ typedef struct stc_records {
     stc_record_rules rules;
     stc_spill entries, ids, labels;
     int64_t count; // of documents
+    int64_t read;  // of records, even those that were dropped
     int64_t tokens, targets;
     int64_t last_row;    // the length so far of the row that a packed record is filling
     int64_t longest_row; // before any packing of ours
