@@ -109,6 +109,10 @@ typedef struct stc_dataset_options {
     const char *columns;
     const char *columns_name; // what errors call it; ".columns"
     bool may_lack_columns;
+
+    // For stc_dataset_visit. Each line of a text file, unless it is blank, is a record with this
+    // key.
+    const char *line_key;
 } stc_dataset_options;
 
 // Each path is a file, or a folder of them less its notes, its scripts and its other splits.
@@ -122,8 +126,9 @@ STC_MUST_USE stc_status stc_dataset_open(const char *const *paths, int path_coun
 void stc_dataset_close(stc_dataset *dataset);
 
 // Shows the records to `visit`, in order and on the caller's thread, for as long as it gives true.
-// It may read their keys and refuse them, but has no row to make. Text and token files are passed
-// over. The options choose the files and may ask for a format's keys, and need no tokenizer.
+// It may read their keys and refuse them, but has no row to make. Token files are passed
+// over, and so is text without a `line_key`. The options choose the files and may ask for a
+// format's keys, and need no tokenizer.
 STC_MUST_USE stc_status stc_dataset_visit(const char *const *paths, int path_count,
                                           const stc_dataset_options *options,
                                           bool (*visit)(stc_record *record, void *context),

@@ -149,6 +149,10 @@ typedef struct stc_labelled_ids {
 stc_labelled_ids stc_record_reply(stc_record *record, const char *prompt_key,
                                   const char *reply_key);
 
+// A list of turns that awaits its reply, and so ends by opening the assistant's turn. A last turn
+// of the assistant's is left out.
+stc_ids stc_record_chat_prompt(stc_record *record, const char *key);
+
 // Two replies to one prompt, each after that prompt, as TRL's DPOTrainer tokenizes them. All three
 // are texts, or all are lists of turns. Where the prompt is missing, or is a text beside lists, it
 // is what the replies begin with. All is scored from where either parts from the prompt's tokens.

@@ -4,8 +4,8 @@ add_library(stagecoach_command OBJECT
     commands/devices.c commands/download.c commands/eval.c commands/export.c commands/launch.c
     commands/plan.c commands/schedule.c commands/schedule_timing.c commands/timeline.c
     commands/tokenize.c
-    commands/generate/generate.c commands/generate/prompt.c commands/generate/reply.c
-    commands/generate/sampler.c
+    commands/generate/batch.c commands/generate/generate.c commands/generate/prompt.c
+    commands/generate/prompts.c commands/generate/reply.c commands/generate/sampler.c
     commands/train/callbacks.c commands/train/checkpoint_metadata.c commands/train/events.c
     commands/train/export_loss.c commands/train/fingerprints.c commands/train/reference.c
     commands/train/resume_checks.c commands/train/setup.c commands/train/short_batch.c

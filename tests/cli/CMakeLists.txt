@@ -13,7 +13,7 @@ endfunction()
 stc_add_command_tests(cli
     first_format_test.c launcher_test.c second_format_test.c signals_test.c third_format_test.c
     commands/eval_test.c commands/export_test.c commands/generate_test.c commands/launch_test.c
-    commands/plan_test.c commands/plan_kernels_test.c commands/sampler_test.c
+    commands/plan_test.c commands/plan_kernels_test.c commands/prompts_test.c commands/sampler_test.c
     commands/schedule_test.c commands/step_export_test.c commands/timeline_test.c
     commands/tokenize_test.c
     commands/train/kills_test.c commands/train/rescue_test.c commands/train/resume_test.c

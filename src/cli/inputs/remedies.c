@@ -269,6 +269,8 @@ static stc_status print_advice(FILE *out, const void *subject) {
         fputs(printed++ ? ", or with " : ". Beyond the layout, it would fit with ", out);
         print_offer(out, given->asked, given->offers[i]);
     }
+    if (given->asked && given->asked->engine.language_model.cache_rows > 1)
+        fputs(". A smaller --batch-size needs less", out);
     if (given->held_out_length)
         fprintf(out, ". It would fit with --seq-len %" PRId64, given->held_out_length);
     stc_dataset_facts facts =

@@ -155,6 +155,13 @@ static const option options[] = {
 
     {"prompt", SETS(prompt, TEXT), FOR_GENERATE, "TEXT",
      "the text to continue", .heading = "Sampling", .resolved = "the start of a text"},
+    {"prompts", SETS(prompts, NAME), FOR_GENERATE, "FILE",
+     "many prompts, as lines of text or as records; each result is a line of JSON",
+     .path = PATH_READ, .by_content = true},
+    {"columns", SETS(columns, NAME), FOR_GENERATE, "PAIRS",
+     "which column of --prompts is which key, as prompt=question"},
+    {"batch-size", SETS(batch_size, INTEGER), FOR_GENERATE, "N",
+     "the prompts of --prompts that are continued together", .initial = "16", BETWEEN(1, 1 << 16)},
     {"chat", SETS(chat, FLAG), FOR_GENERATE, NULL,
      "take the prompt as a user's turn, and print the assistant's reply"},
     {"system", SETS(system, TEXT), FOR_GENERATE | FOR_TOKENIZE, "TEXT",

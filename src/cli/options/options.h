@@ -68,7 +68,7 @@ typedef struct settings {
     double lr, min_lr, weight_decay, clip, betas[2], eps, momentum, muon_lr_factor;
     step_count warmup_steps;
 
-    const char *prompt, *system;
+    const char *prompt, *prompts, *system;
     bool chat;
     int64_t max_new_tokens, top_k;
     double temperature, top_p;

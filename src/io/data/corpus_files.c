@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "io/data/files/compressed.h"
 #include "io/data/records/format.h"
+#include "io/data/records/lines.h"
 #include "io/data/records/record_file.h"
 #include "io/data/stream/text_reader.h"
 #include "io/data/stream/vocabulary_check.h"
@@ -47,7 +48,7 @@ static stc_status append_text(stc_corpus *corpus, const stc_open_context *contex
     if (!named)
         STC_TRY(stc_file_kind_by_start(text, context->options, &kind));
     if (kind == STC_TEXT_FILE && corpus->records.rules.visitor)
-        return STC_OK;
+        return stc_visit_lines(text, context->options, &corpus->records.rules);
     if (kind == STC_TEXT_FILE) {
         STC_TRY(check_stream_is_wanted(context, "plain text"));
         STC_TRY(start_part(corpus, kind));

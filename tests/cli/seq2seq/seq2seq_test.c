@@ -33,6 +33,10 @@ Test(seq2seq, learns_its_pairs_and_gives_them_back_in_any_layout) {
         cr_expect(json_is_true(value_at(result, "ended")));
     }
     cr_expect_str_eq(stagecoach("%s two", greedy).out, "zwei\n");
+    put_text("replies.jsonl", "%s", stagecoach("%ss pairs.csv --batch-size 3", greedy).out);
+    static const char *const replies[] = {"eins", "zwei", "einundzwanzig", "900", "nein"};
+    for (int i = 0; i < STC_COUNT(replies); i++)
+        cr_expect_str_eq(STRING_AT(json_lines_in_file("replies.jsonl"), "%d.text", i), replies[i]);
     outcome cut = stagecoach("%s twofold --source-len 3", greedy);
     cr_expect_str_eq(cut.out, "zwei\n");
     cr_expect_eq(occurrences(cut.err, "the model sees only the first 3"), 1, "%s", cut.err);

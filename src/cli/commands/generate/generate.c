@@ -1,29 +1,23 @@
-#include "cli/commands/generate/prompt.h"
-#include "cli/commands/generate/reply.h"
-#include "cli/commands/generate/sampler.h"
+#include "cli/commands/generate/batch.h"
 #include "cli/inputs/consistency.h"
-#include "cli/inputs/engine.h"
 #include "cli/inputs/remedies.h"
 #include "cli/output/console.h"
+#include "cli/output/progress.h"
 #include "cli/output/results.h"
 #include "cli/signals.h"
 
-#include <stagecoach/ext/architecture.h>
-#include <stagecoach/generation.h>
-
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
-typedef struct continuation {
+typedef struct generator {
     settings *settings;
     engine engine;
-    prompt prompt; // the new tokens join its ids
-    int64_t prompt_length;
-    int64_t fed; // of the ids
-    stc_generation *generation;
-    stc_decoder *decoder;
-    reply reply;
-} continuation;
+    prompts prompts;
+    batch batch;
+    size_t printed;      // of the reply to --prompt
+    int64_t cut_replies; // by --seq-len
+} generator;
 
 // Of a model with an encoder, unless --seq-len is given. Its positions set no limit.
 enum { LONGEST_REPLY = 4096 };
@@ -32,193 +26,185 @@ static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-// An encoder takes the prompt, and the new tokens then begin a text of their own.
-static bool has_encoder(const continuation *c) {
-    return c->engine.language_model.architecture->kind == STC_ENCODER_DECODER;
-}
-
 // ---- Before any work ----
 
-// A model cannot continue nothing, so what starts a text stands in, or else a line break.
-static stc_status start_a_text(const stc_tokenizer *tokenizer, stc_tokens *ids) {
-    int32_t start = stc_tokenizer_role(tokenizer, STC_TOKEN_BEGIN);
-    if (start == STC_NO_TOKEN)
-        start = stc_tokenizer_role(tokenizer, STC_TOKEN_END);
-    if (start != STC_NO_TOKEN)
-        return stc_tokens_append(ids, &start, 1);
-    return stc_tokenizer_encode(tokenizer, "\n", 1, STC_BARE, ids);
+static stc_status check_options(const settings *s) {
+    if (s->prompt && s->prompts)
+        return stc_fail(STC_INVALID, "--prompt and --prompts exclude each other; give one");
+    if ((GIVEN(s, batch_size) || s->columns) && !s->prompts)
+        return stc_fail(STC_INVALID, "--%s does nothing alone; add --prompts",
+                        s->columns ? "columns" : "batch-size");
+    return STC_OK;
 }
 
-// As in training, a source that is too long loses its end, but not its frame.
-static void cut_source(continuation *c) {
-    stc_tokens *ids = &c->prompt.ids;
-    int64_t most = c->settings->source_len ? c->settings->source_len : c->settings->seq_len;
-    if (!most || ids->count <= most)
-        return;
-    console_warn("--prompt has %s, and the model sees only the first %" PRId64,
-                 stc_format_amount(ids->count, "token").text, most);
-    int64_t frame = smaller(stc_tokenizer_frame(c->engine.tokenizer).after_count, most);
-    memmove(ids->ids + most - frame, ids->ids + ids->count - frame,
-            (size_t)frame * sizeof *ids->ids);
-    ids->count = most;
-}
-
-static stc_status take_prompt(continuation *c) {
-    const engine *e = &c->engine;
-    stc_tokens *ids = &c->prompt.ids;
-    if (!e->language_model.has_language_head)
+static stc_status read_prompts(void *context) {
+    generator *g = context;
+    const stc_language_model *model = &g->engine.language_model;
+    if (!model->has_language_head)
         return stc_fail(STC_INVALID,
                         "--model %s has a head for the task %s, and cannot continue a text; score "
                         "it with 'stagecoach eval'",
-                        c->settings->model, e->language_model.task->name);
-    if (e->language_model.masked)
+                        g->settings->model, model->task->name);
+    if (model->masked)
         return stc_fail(STC_INVALID,
                         "--model %s is a %s model, which fills in masked tokens and cannot "
                         "continue a text; score it with 'stagecoach eval', or use a causal model",
-                        c->settings->model, e->language_model.family);
-    if (has_encoder(c) && c->settings->chat)
-        return stc_fail(
-            STC_INVALID,
-            "--chat needs a causal model, and a %s model takes plain text; leave it out",
-            e->language_model.family);
-    STC_TRY(prompt_encode(&c->prompt, e, c->settings, "--prompt"));
-    STC_TRY(prompt_add_stops(&c->prompt, e, c->settings));
-    if (has_encoder(c))
-        cut_source(c);
-    else if (!c->settings->chat)
-        ids->count -= stc_tokenizer_frame(e->tokenizer).after_count;
-    if (!ids->count)
-        STC_TRY(start_a_text(e->tokenizer, ids));
-    c->prompt_length = ids->count;
-    c->reply.stop = c->prompt.stop_text;
-    for (int64_t at = 0; at < ids->count; at++)
-        if (ids->ids[at] >= e->language_model.vocabulary)
-            return stc_fail(STC_INVALID,
-                            "--prompt has the token %d, which is outside the model's vocabulary of "
-                            "%" PRId64 "; use the tokenizer that goes with the model",
-                            ids->ids[at], e->language_model.vocabulary);
-    return stc_decoder_create(e->tokenizer, true, &c->decoder);
+                        g->settings->model, model->family);
+    return prompts_read(&g->prompts, &g->engine, g->settings);
 }
 
-// The cache is part of the model and is sized by the prompt, so the model is opened twice.
-static stc_status prepare(continuation *c) {
-    settings *s = c->settings;
-    engine *e = &c->engine;
+static stc_status take_prompts(generator *g) {
+    stc_group *world = g->engine.world;
+    const char *flag = g->settings->prompts ? "--prompts" : "--prompt";
+    STC_TRY(stc_group_run_patiently(world, "reading the prompts", read_prompts, g));
+    STC_TRY(consistency_check_tokens(world, flag, &g->prompts.ids));
+    STC_TRY(consistency_check_tokens(world, flag, &g->prompts.ends));
+    return consistency_check_tokens(world, "the tokens that end a text", &g->prompts.current.stops);
+}
+
+// A pass costs little more for many rows than for one, so the batch is split only among the ranks
+// that were asked for.
+static void size_batch(settings *s, int64_t prompt_count) {
+    int64_t ranks = (s->pp ? s->pp : 1) * (s->dp ? s->dp : 1);
+    s->batch_size = smaller(s->batch_size, prompt_count);
+    s->micro_batch_size = (s->batch_size + ranks - 1) / ranks;
+    s->cp = 1; // a step has one token of each row
+}
+
+static stc_language_model_options size_cache(const generator *g) {
+    const settings *s = g->settings;
+    int64_t longest = 0;
+    for (int64_t index = 0; index < g->prompts.ends.count; index++) {
+        int64_t count = prompts_at(&g->prompts, index).count;
+        longest = count > longest ? count : longest;
+    }
+    int64_t most = s->max_new_tokens + (has_encoder(&g->engine) ? 0 : longest);
+    return (stc_language_model_options){.cache_rows = s->batch_size,
+                                        .cache_positions = smaller(s->seq_len, most),
+                                        .cache_source_positions = longest};
+}
+
+// The cache is part of the model and is sized by the prompts, so the model is opened twice.
+static stc_status prepare(generator *g) {
+    settings *s = g->settings;
+    engine *e = &g->engine;
+    STC_TRY(check_options(s));
     STC_TRY(engine_open(e, s, (stc_language_model_options){.without_weights = true}));
-    STC_TRY(stc_group_settle(e->world, take_prompt(c)));
-    STC_TRY(consistency_check_tokens(e->world, "--prompt", &c->prompt.ids));
-    STC_TRY(consistency_check_tokens(e->world, "the tokens that end a text", &c->prompt.stops));
+    STC_TRY(take_prompts(g));
+    prompts_warn_of_overlong(&g->prompts, e, s);
     if (!s->seq_len)
-        s->seq_len = has_encoder(c) ? LONGEST_REPLY : e->language_model.positions;
-    s->batch_size = 1;
-    s->cp = 1; // a step has one token
-    stc_language_model_options cache = {.cache_rows = 1,
-                                        .cache_source_positions = c->prompt_length};
-    cache.cache_positions =
-        smaller(s->seq_len, s->max_new_tokens + (has_encoder(c) ? 0 : c->prompt_length));
-    STC_TRY(engine_open(e, s, cache));
-    STC_TRY(
-        stc_group_settle(e->world, stc_generation_create(&e->language_model, 1, &c->generation)));
-    engine_task task = {STC_PREDICT, .example = stc_generation_example(c->generation)};
+        s->seq_len = has_encoder(e) ? LONGEST_REPLY : e->language_model.positions;
+    size_batch(s, g->prompts.ends.count);
+    STC_TRY(engine_open(e, s, size_cache(g)));
+    STC_TRY(stc_group_settle(e->world, batch_open(&g->batch)));
+    engine_task task = {STC_PREDICT, .example = stc_generation_example(g->batch.generation)};
     STC_TRY(remedies_add(engine_start(e, s, STC_PREDICT, task.example), e, s, task));
-    return stc_generation_start(c->generation, e->trainer);
+    return stc_generation_start(g->batch.generation, e->trainer);
 }
 
-// ---- Token by token ----
+// ---- Output ----
 
-// A prompt that is too long loses its start. A full cache starts again from its later half, which
-// costs one pass for many tokens where a sliding window would cost one for each.
-static stc_status feed(continuation *c) {
-    const stc_tokens *ids = &c->prompt.ids;
-    if (has_encoder(c) && !c->fed) {
-        c->fed = ids->count;
-        return stc_generation_encode(c->generation, &(stc_token_run){ids->ids, ids->count});
-    }
-    int64_t capacity = stc_generation_capacity(c->generation);
-    int64_t count = smaller(ids->count - c->fed, capacity);
-    if (stc_generation_length(c->generation, 0) + count > capacity) {
-        STC_TRY(stc_generation_truncate(c->generation, 0, 0));
-        count = (capacity + 1) / 2;
-    }
-    c->fed = ids->count;
-    return stc_generation_feed(c->generation,
-                               &(stc_token_run){ids->ids + ids->count - count, count});
-}
-
-// A vocabulary may be padded with tokens that stand for nothing, and those are never drawn.
-static stc_status add_token(continuation *c, int32_t *out_token) {
-    const settings *s = c->settings;
-    STC_TRY(feed(c));
-    uint64_t key = stc_random_derive_name((uint64_t)s->seed, "sampling");
-    int64_t known =
-        smaller(c->engine.language_model.vocabulary, stc_tokenizer_size(c->engine.tokenizer));
-    STC_TRY(sample_token((sampling){s->temperature, s->top_k, s->top_p},
-                         stc_generation_logits(c->generation, 0), (int)known,
-                         stc_random_uniform(key, (uint64_t)c->prompt.ids.count), out_token));
-    return stc_tokens_append(&c->prompt.ids, out_token, 1);
-}
-
-// Adds the characters that these tokens make whole to the reply, and prints what is certain.
-static stc_status stream_text(continuation *c, const int32_t *ids, int64_t count, bool last) {
-    const char *text = NULL;
-    int64_t size = 0;
-    size_t printed = c->reply.certain;
-    STC_TRY(stc_decoder_feed(c->decoder, ids, count, last, &text, &size));
-    STC_TRY(reply_add(&c->reply, text, (size_t)size, last));
-    if (c->settings->json)
-        return STC_OK;
-    result_print_text(c->reply.text + printed, c->reply.certain - printed);
-    if (last)
-        putchar('\n');
+static stc_status flush_output(void) {
     return fflush(stdout) ? stc_file_refusal("write to", "stdout") : STC_OK;
 }
 
-static stc_status print_json(continuation *c, bool ended) {
-    const int32_t *added = c->prompt.ids.ids + c->prompt_length;
-    int64_t count = c->prompt.ids.count - c->prompt_length;
-    return result_print(json_pack("{so so sb}", "text", result_text(c->reply.text, c->reply.size),
-                                  "ids", result_integers(added, count), "ended", ended));
+static bool streams(const settings *s) {
+    return !s->json && !s->prompts;
 }
 
-static stc_status generate(continuation *c) {
-    const settings *s = c->settings;
-    engine_warn_if_fresh(&c->engine, s);
-    if (c->prompt_length > s->seq_len && !has_encoder(c))
-        console_warn("--prompt has %s, and the model sees only the last %" PRId64,
-                     stc_format_amount(c->prompt_length, "token").text, s->seq_len);
-    if (s->prompt && !s->chat && !s->json && !has_encoder(c))
+// Prints what has become certain of the reply to --prompt.
+static stc_status stream_text(generator *g) {
+    const reply *r = &g->batch.rows[0].reply;
+    if (!streams(g->settings) || r->certain == g->printed)
+        return STC_OK;
+    result_print_text(r->text + g->printed, r->certain - g->printed);
+    g->printed = r->certain;
+    return flush_output();
+}
+
+// `asked` may be NULL.
+static stc_status print_json(const continuation *c, json_t *asked) {
+    return result_print(json_pack(
+        "{sO* so so sb}", "prompt", asked, "text", result_text(c->reply.text, c->reply.size), "ids",
+        result_integers(c->ids.ids + c->prompt_length, c->ids.count - c->prompt_length), "ended",
+        c->ended));
+}
+
+// Of a file, a text that a signal cut short would pass for a result.
+static stc_status print_results(generator *g, int64_t first) {
+    const settings *s = g->settings;
+    STC_TRY(batch_finish(&g->batch));
+    STC_TRY(stream_text(g));
+    if (streams(s))
+        putchar('\n');
+    else if (!s->prompts)
+        STC_TRY(print_json(g->batch.rows, NULL));
+    for (int64_t row = 0; s->prompts && !signals_received() && row < g->batch.count; row++)
+        STC_TRY(print_json(&g->batch.rows[row],
+                           json_array_get(g->prompts.texts, (size_t)(first + row))));
+    return flush_output();
+}
+
+// ---- Generating ----
+
+static stc_status add_and_stream(generator *g) {
+    STC_TRY(batch_add_tokens(&g->batch));
+    return stream_text(g);
+}
+
+static stc_status continue_batch(generator *g, int64_t first) {
+    const settings *s = g->settings;
+    stc_group *world = g->engine.world;
+    // A decoder that started again from its later half would lose its place in the source.
+    int64_t most =
+        has_encoder(&g->engine) ? smaller(s->seq_len, s->max_new_tokens) : s->max_new_tokens;
+    STC_TRY(stc_group_settle(world, batch_fill(&g->batch, first)));
+    for (int64_t added = 0; added < most && !batch_has_ended(&g->batch); added++) {
+        STC_TRY(signals_share(world));
+        if (signals_received())
+            break;
+        STC_TRY(stc_group_settle(world, add_and_stream(g)));
+    }
+    for (int64_t row = 0; most < s->max_new_tokens && row < g->batch.count; row++)
+        g->cut_replies += !g->batch.rows[row].ended;
+    STC_TRY(signals_share(world));
+    return stc_group_settle(world, print_results(g, first));
+}
+
+static stc_status generate(generator *g) {
+    const settings *s = g->settings;
+    engine_warn_if_fresh(&g->engine, s);
+    if (s->prompt && streams(s) && !s->chat && !has_encoder(&g->engine))
         result_print_text(s->prompt, strlen(s->prompt));
     fflush(stdout);
     signals_defer();
-    bool ended = false;
-    // A decoder that started again from its later half would lose its place in the source.
-    int64_t most = has_encoder(c) ? smaller(s->seq_len, s->max_new_tokens) : s->max_new_tokens;
-    for (int64_t added = 0; added < most && !ended; added++) {
-        STC_TRY(signals_share(c->engine.world));
+    int64_t batches = (g->prompts.ends.count + s->batch_size - 1) / s->batch_size;
+    progress shown = progress_start("batch", "token", 0, batches);
+    for (int64_t index = 0; index < batches; index++) {
+        STC_TRY(continue_batch(g, index * s->batch_size));
+        STC_TRY(signals_share(g->engine.world));
         if (signals_received())
-            break;
-        int32_t token = 0;
-        STC_TRY(add_token(c, &token));
-        ended = prompt_stops_at(&c->prompt, token);
-        STC_TRY(stc_group_settle(c->engine.world, stream_text(c, &token, !ended, false)));
-        ended |= c->reply.stopped;
+            return STC_OK;
+        if (batches > 1 && !isatty(STDOUT_FILENO))
+            progress_count(&shown);
     }
-    STC_TRY(stream_text(c, NULL, 0, true));
-    if (!ended && most < s->max_new_tokens && !signals_received())
-        console_warn("the reply was cut at --seq-len %" PRId64, most);
-    return s->json ? print_json(c, ended) : STC_OK;
+    if (g->cut_replies && s->prompts)
+        console_warn("--seq-len %" PRId64 " cut %" PRId64 " of the replies", s->seq_len,
+                     g->cut_replies);
+    else if (g->cut_replies)
+        console_warn("the reply was cut at --seq-len %" PRId64, s->seq_len);
+    return STC_OK;
 }
 
 static stc_status run(settings *s, stc_group *world) {
-    continuation c = {.settings = s, .engine = {.world = world, .keeps_tokens = true}};
-    stc_status status = prepare(&c);
+    generator g = {.settings = s, .engine = {.world = world, .keeps_tokens = true}};
+    g.batch = (batch){.settings = s, .engine = &g.engine, .prompts = &g.prompts};
+    stc_status status = prepare(&g);
     if (!status)
-        status = stc_status_while_running(generate(&c));
-    stc_generation_destroy(c.generation);
-    stc_decoder_destroy(c.decoder);
-    reply_clear(&c.reply);
-    prompt_clear(&c.prompt);
-    engine_close(&c.engine);
+        status = stc_status_while_running(generate(&g));
+    batch_close(&g.batch);
+    prompts_clear(&g.prompts);
+    engine_close(&g.engine);
     return status;
 }
 
@@ -229,6 +215,7 @@ const command generate_command = {
     .usage = "--model MODEL [--prompt TEXT] [OPTION]...",
     .examples = "  stagecoach generate --model runs/book/model --prompt 'Once upon' --top-k 20\n"
                 "  stagecoach generate --model openai-community/gpt2 --temperature 0 --json\n"
-                "  stagecoach generate --model runs/chats/model --chat --prompt 'Who are you?'\n",
+                "  stagecoach generate --model runs/chats/model --chat --prompt 'Who are you?'\n"
+                "  stagecoach generate --model runs/chats/model --prompts chats.jsonl\n",
     .run = run,
 };

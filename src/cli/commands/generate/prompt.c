@@ -6,41 +6,58 @@ static stc_status add_stop(prompt *p, int32_t token) {
     return token < 0 ? STC_OK : stc_tokens_append(&p->stops, &token, 1);
 }
 
-static stc_message message_of(const char *role, const char *content) {
-    return (stc_message){.role = role, .content = content, .size = (int64_t)strlen(content)};
+stc_chat_options prompt_chat_options(const settings *s) {
+    return (stc_chat_options){.template_name = s->chat_template};
 }
 
-static stc_status encode_chat(prompt *p, const engine *e, const settings *s) {
+stc_status prompt_open_chat(prompt *p, const engine *e, const settings *s) {
+    if (p->chat)
+        return STC_OK;
+    stc_chat_options options = prompt_chat_options(s);
+    STC_TRY(stc_chat_create(e->tokenizer, &options, &p->chat));
+    if (stc_chat_end_of_turn(p->chat) == STC_NO_TOKEN)
+        p->stop_text = stc_chat_end_of_turn_text(p->chat);
+    return add_stop(p, stc_chat_end_of_turn(p->chat));
+}
+
+static stc_status encode_chat(prompt *p, const engine *e, const settings *s, prompt_text given) {
     stc_message turns[2];
     int count = 0;
-    if (s->system)
-        turns[count++] = message_of("system", s->system);
-    turns[count++] = message_of("user", s->prompt);
-    stc_chat *chat = NULL;
-    stc_chat_options options = {.template_name = s->chat_template};
-    STC_TRY(stc_chat_create(e->tokenizer, &options, &chat));
-    stc_status status = stc_chat_encode(chat, turns, count, true, &p->ids, NULL);
-    if (!status)
-        status = add_stop(p, stc_chat_end_of_turn(chat));
-    if (stc_chat_end_of_turn(chat) == STC_NO_TOKEN)
-        p->stop_text = stc_chat_end_of_turn_text(chat);
-    stc_chat_destroy(chat);
-    return status;
+    if (given.system)
+        turns[count++] = (stc_message){
+            .role = "system", .content = given.system, .size = (int64_t)strlen(given.system)};
+    turns[count++] = (stc_message){.role = "user", .content = given.text, .size = given.size};
+    STC_TRY(prompt_open_chat(p, e, s));
+    return stc_chat_encode(p->chat, turns, count, true, &p->ids, NULL);
+}
+
+static stc_status check_plain(const settings *s) {
+    if (s->system || s->chat_template)
+        return stc_fail(STC_INVALID, "--%s does nothing alone; add --chat",
+                        s->system ? "system" : "chat-template");
+    return STC_OK;
+}
+
+stc_status prompt_encode_text(prompt *p, const engine *e, const settings *s, prompt_text given) {
+    if (s->chat)
+        return encode_chat(p, e, s, given);
+    STC_TRY(check_plain(s));
+    if (given.system)
+        return stc_fail(STC_INVALID,
+                        "a system prompt has no place before a plain text; add --chat");
+    return stc_tokenizer_encode(e->tokenizer, given.text, given.size, STC_FRAMED, &p->ids);
 }
 
 stc_status prompt_encode(prompt *p, const engine *e, const settings *s, const char *flag) {
     STC_TRY(engine_need_tokenizer(e, flag));
     if (s->chat && !s->prompt)
         return stc_fail(STC_INVALID, "--chat needs something to reply to; add %s", flag);
-    if (s->chat)
-        return stc_status_wrap(encode_chat(p, e, s), "--chat");
-    if (s->system || s->chat_template)
-        return stc_fail(STC_INVALID, "--%s does nothing alone; add --chat",
-                        s->system ? "system" : "chat-template");
+    if (!s->chat)
+        STC_TRY(check_plain(s));
     const char *text = s->prompt ? s->prompt : "";
     stc_status status =
-        stc_tokenizer_encode(e->tokenizer, text, (int64_t)strlen(text), STC_FRAMED, &p->ids);
-    return stc_status_wrap(status, "%s", flag);
+        prompt_encode_text(p, e, s, (prompt_text){text, (int64_t)strlen(text), s->system});
+    return stc_status_wrap(status, "%s", s->chat ? "--chat" : flag);
 }
 
 // As in transformers, config.json speaks only where there are no generation settings.
@@ -80,4 +97,5 @@ bool prompt_stops_at(const prompt *p, int32_t token) {
 void prompt_clear(prompt *p) {
     stc_tokens_clear(&p->ids);
     stc_tokens_clear(&p->stops);
+    stc_chat_destroy(p->chat);
 }

@@ -100,6 +100,16 @@ static void encode_turns(stc_record *record, const char *prompt_key, const char 
             stc_encode_turns(record->rules, &record->members, prompt, reply, record->encoded);
 }
 
+stc_ids stc_record_chat_prompt(stc_record *record, const char *key) {
+    stc_tokens *scratch = empty_scratch(record);
+    stc_turns turns = {key, stc_record_take_list(record, key)};
+    record->replies |= STC_CHAT_FORMAT;
+    if (!record->status)
+        record->status =
+            stc_encode_chat_prompt(record->rules, &record->members, turns, record->encoded);
+    return keep_checked(record, scratch);
+}
+
 stc_labelled_ids stc_record_reply(stc_record *record, const char *prompt_key,
                                   const char *reply_key) {
     stc_tokens *scratch = empty_scratch(record);

@@ -209,6 +209,28 @@ stc_status stc_encode_chat(const stc_record_rules *rules, stc_members *members,
                             (stc_turns){"completion", completion}, record);
 }
 
+// ---- A prompt alone ----
+
+static stc_status encode_prompt(conversation *c, stc_members *members, stc_turns turns) {
+    STC_TRY(read_turns(c, turns, false));
+    int count = c->messages.count;
+    c->messages.count -= count && strcmp(c->messages.items[count - 1].role, "assistant") == 0;
+    STC_REQUIRE(c->messages.count, "\"%s\" has no turn to reply to", turns.key);
+    STC_TRY(add_system_prompt(c, members));
+    STC_TRY(stc_need_tokenizer(c->rules->options, "a chat"));
+    STC_TRY(stc_status_copy(c->rules->why_no_chat));
+    return stc_chat_encode(c->rules->chat, c->messages.items, c->messages.count, true,
+                           &c->record->ids, NULL);
+}
+
+stc_status stc_encode_chat_prompt(const stc_record_rules *rules, stc_members *members,
+                                  stc_turns turns, stc_encoded_record *record) {
+    conversation c = {.rules = rules, .record = record};
+    stc_status status = encode_prompt(&c, members, turns);
+    stc_heap_clear(&c.heap);
+    return status;
+}
+
 // ---- Two replies ----
 
 static bool same_message(stc_message a, stc_message b) {

@@ -39,6 +39,10 @@ STC_MUST_USE stc_status stc_encode_turns(const stc_record_rules *rules, stc_memb
                                          stc_turns prompt, stc_turns rest,
                                          stc_encoded_record *record);
 
+// As stc_record_chat_prompt. The record gets no labels.
+STC_MUST_USE stc_status stc_encode_chat_prompt(const stc_record_rules *rules, stc_members *members,
+                                               stc_turns turns, stc_encoded_record *record);
+
 // The tokens of a prompt alone, and of it with each of two replies.
 typedef struct stc_two_replies {
     stc_tokens prompt, wholes[2];
