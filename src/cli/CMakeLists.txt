@@ -16,6 +16,9 @@ add_library(stagecoach_command OBJECT
     options/allowed_changes.c options/arguments.c options/choices.c options/device.c
     options/layout.c options/micro_batch.c options/options.c options/resumed_options.c
     options/schedule_choice.c options/values.c options/values_json.c
+    options/names.c options/other_tools.c commands/train/run_config.c
+    options/config/config_file.c options/config/config_value.c options/config/locate.c
+    options/config/yaml_read.c options/config/yaml_write.c
     options/help/completion.c options/help/completion_bash.c options/help/completion_zsh.c
     options/help/help.c options/help/man_page.c
     output/console.c output/escape.c output/output_file.c output/own_files.c output/paths.c

@@ -3,6 +3,7 @@
 #include "cli/failure.h"
 #include "cli/inputs/consistency.h"
 #include "cli/options/arguments.h"
+#include "cli/options/config/config_file.h"
 #include "cli/options/help/completion.h"
 #include "cli/options/help/help.h"
 #include "cli/options/help/man_page.h"
@@ -51,6 +52,7 @@ static stc_status run_command(const char *name, char **words, role *own) {
     setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_gl,hwloc_opencl,hwloc_xml_libxml", false);
     if (!status)
         status = arguments_parse(chosen, words, &s);
+    bool is_parsed = !status;
     if (!status && !s.help && s.resume)
         status = resumed_options_take_from_run(&s);
     if (!status && !s.help && chosen->mask & FOR_MODELS)
@@ -65,6 +67,10 @@ static stc_status run_command(const char *name, char **words, role *own) {
         status = launch_again(processes, own->words, &own->job_status);
     else
         status = run_on_all_ranks(chosen, &s, status, &own->world);
+    if (is_parsed)
+        status = config_file_locate(status, &s);
+    else if (stc_group_rank(own->world) == 0)
+        arguments_tell_mistakes(&s);
     schedule_release(&s);
     arguments_release(&s);
     return status;

@@ -4,6 +4,11 @@ add_library(fuzz_targets OBJECT
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC stagecoach_static)
 
+set(options ${PROJECT_SOURCE_DIR}/src/cli/options)
+target_sources(fuzz_targets PRIVATE
+    yaml.c ${options}/choices.c ${options}/config/yaml_read.c ${options}/config/yaml_write.c)
+target_link_libraries(fuzz_targets PUBLIC PkgConfig::JANSSON PkgConfig::YAML)
+
 stc_add_tests(fuzz replay_test.c ../io/scratch.c)
 target_link_libraries(test_fuzz PRIVATE fuzz_targets)
 

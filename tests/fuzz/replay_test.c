@@ -30,6 +30,10 @@ Test(fuzz, a_config_is_refused_or_gives_a_model) {
     replay(&config_target);
 }
 
+Test(fuzz, yaml_is_refused_by_its_line_or_can_be_written_again) {
+    replay(&yaml_target);
+}
+
 Test(fuzz, data_is_refused_or_gives_sound_rows) {
     replay(&data_target);
 }

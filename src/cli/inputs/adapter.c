@@ -18,7 +18,8 @@ static stc_status refuse_idle_options(const engine *e, const settings *s, bool l
     if (s->base_model && !loads_an_adapter)
         return stc_fail(
             STC_INVALID,
-            "--base-model says where an adapter's base is, but --model %s is no adapter", s->model);
+            "--base-model says where an adapter's base is, but --model %s is no adapter%s",
+            s->model, GIVEN(s, model) ? "" : "; name the model itself with --model");
     if (s->lora_rank || loads_an_adapter)
         return s->freeze.count ? stc_fail(STC_INVALID, "--freeze does nothing under LoRA, which "
                                                        "freezes the whole model; to train fewer "

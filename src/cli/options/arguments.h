@@ -11,4 +11,7 @@ STC_MUST_USE stc_status arguments_parse(const command *chosen, char **words,
                                         settings *out_settings);
 void arguments_release(settings *s);
 
+// Of several mistakes, parsing returns the last. This prints the others.
+void arguments_tell_mistakes(const settings *s);
+
 #endif

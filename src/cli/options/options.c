@@ -1,5 +1,7 @@
 #include "cli/options/options.h"
 
+#include "cli/options/choices.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -32,9 +34,15 @@ static const char *fixed_option_name(int index) {
 #define NOT_NEGATIVE BETWEEN(0, INFINITY)
 #define POSITIVE .bounds = {0, INFINITY, .open_below = true}
 #define ON_RESUME(rule) .on_resume = RESUME_##rule
+#define OF_ONE_START .is_of_one_start = true
 #define BELOW_ONE .bounds = {0, 1, .open_above = true}
 
 static const option options[] = {
+    {"config", SETS(config, NAME), FOR_TOKENS, "FILE",
+     "take options from a YAML file, by their names; the command line wins, and there --no-pack "
+     "or the like turns a flag off", ON_RESUME(FORGETS), OF_ONE_START, .is_transient = true,
+     .local = true},
+
     {"model", SETS(model, NAME), FOR_TOKENS, "MODEL",
      "tiny, small or a config.json for fresh weights; a Hugging Face folder; a hub name, as "
      "gpt2 or owner/name; a PEFT adapter, by either; or a saved step",
@@ -60,6 +68,9 @@ static const option options[] = {
     {"chat-template", SETS(chat_template, CHOICE), FOR_TOKENS, "NAME",
      "how chats are laid out; training adds its markers to a tokenizer that lacks them",
      .resolved = "the model's", .choices = "chatml llama3", .shapes_rows = true},
+    {"chat-date", SETS(chat_date, NAME), FOR_TRAIN, "DATE",
+     "for a chat template that writes the date, as '26 Jul 2024'",
+     .resolved = "the day that the run begins", ON_RESUME(FORGETS)},
     {"freeze", SETS(freeze, GLOBS), FOR_TRAIN, "GLOB",
      "leave the parameters with these names as they are, as '*.h.[0-5].*'; it may repeat"},
     {"dropout", SETS(dropout, NUMBER), FOR_TRAIN, "RATE",
@@ -90,7 +101,7 @@ static const option options[] = {
      "text, records in JSON, CSV or TSV, or .bin tokens: a file, several, or a folder",
      .heading = "Data", .path = PATH_READ, .by_content = true},
     {"text", SETS(prompt, TEXT), FOR_TOKENIZE, "TEXT",
-     "what to encode, in place of --data"},
+     "what to encode, in place of --data", .excludes = "data"},
     {"chat", SETS(chat, FLAG), FOR_TOKENIZE, NULL,
      "lay --text out as a user's turn, as generate does"},
     {"val-data", SETS(val_data, PATHS), FOR_TRAIN, "PATH...",
@@ -121,7 +132,8 @@ static const option options[] = {
      "the length of the run", .heading = "Training", .resolved = "one epoch", BETWEEN(1, 1e12),
      ON_RESUME(AS_RESOLVED)},
     {"epochs", SETS(epochs, NUMBER), FOR_TRAIN, "X",
-     "the length of the run, in passes over the data", POSITIVE, ON_RESUME(FORGETS)},
+     "the length of the run, in passes over the data", POSITIVE, ON_RESUME(FORGETS),
+     .excludes = "steps"},
     {"optimizer", SETS(optimizer, CHOICE), FOR_TRAIN, "NAME",
      "the update rule; muon takes the blocks' matrices, and leaves the rest to AdamW",
      .initial = "adamw", .choices = "adamw sgd muon"},
@@ -228,13 +240,13 @@ static const option options[] = {
      .choices = "none activations optimizer parameters", ON_RESUME(AS_GIVEN)},
     {"memory-limit", SETS(memory_limit, BYTES), FOR_MODELS, "SIZE",
      "for each rank, as 6GiB", .resolved = "what the device has", .local = true,
-     ON_RESUME(AS_GIVEN)},
+     ON_RESUME(AS_GIVEN), OF_ONE_START},
     {"device", SETS(device, DEVICE), FOR_MODELS, "NAME",
      "cpu, cuda, or some GPUs as cuda:0,1", .resolved = "the GPUs, if there are any",
      .local = true, ON_RESUME(AS_GIVEN), .known_words = "cpu cuda"},
     {"threads", SETS(threads, INTEGER), FOR_MODELS, "N",
      "compute threads for each rank", .resolved = "the cores, shared out", .local = true,
-     BETWEEN(1, 1024), ON_RESUME(AS_GIVEN)},
+     BETWEEN(1, 1024), ON_RESUME(AS_GIVEN), OF_ONE_START},
     {"precision", SETS(precision, CHOICE), FOR_MODELS, "NAME",
      "of the weights that layers see; master weights and sums stay fp32",
      .resolved = "fp32 on the CPU; bf16 on a GPU", .choices = "fp32 bf16 fp16"},
@@ -245,7 +257,7 @@ static const option options[] = {
      "how long to wait for a silent rank", .initial = "600", POSITIVE, ON_RESUME(AS_GIVEN)},
     {"detect-anomaly", SETS(detect_anomaly, FLAG), FOR_MODELS, NULL,
      "if a result is not finite, name the op that gave the first NaN; it is slower",
-     ON_RESUME(FORGETS)},
+     ON_RESUME(FORGETS), OF_ONE_START},
 
     {"pp", SETS(pp, INTEGER), FOR_SCHEDULE, "N",
      "pipeline ranks", .resolved = "4, or a file's", BETWEEN(1, 4096)},
@@ -266,7 +278,7 @@ static const option options[] = {
 
     {"gpu", SETS(gpu, NAME), FOR_PLAN, "KIND",
      "plan for GPUs of this kind, as h100-80gb", .heading = "Cluster", .resolved = "this machine",
-     .known_word_at = stc_gpu_kind},
+     .known_word_at = stc_gpu_kind, .excludes = "device"},
     {"gpus", SETS(gpus, INTEGER), FOR_PLAN, "N",
      "in each node", .resolved = "1", BETWEEN(1, 1 << 10)},
     {"nodes", SETS(nodes, INTEGER), FOR_PLAN, "N",
@@ -280,11 +292,12 @@ static const option options[] = {
 
     {"resume", SETS(resume, FLAG), FOR_TRAIN, NULL,
      "go on from the newest whole step in --out, with its options where none are given; if no step "
-     "was ever saved there, start afresh", .heading = "Saving and resuming", ON_RESUME(FORGETS)},
+     "was ever saved there, start afresh", .heading = "Saving and resuming", ON_RESUME(FORGETS),
+     OF_ONE_START, .excludes = "overwrite"},
     {"allow-change", SETS(allow_change, GLOBS), FOR_TRAIN, "NAME",
      "let --resume change this option though that changes the result, as lr or data; it may repeat",
      ON_RESUME(FORGETS),
-     .known_word_at = fixed_option_name},
+     .known_word_at = fixed_option_name, OF_ONE_START},
     {"save-every", SETS(save_every, INTERVAL), FOR_TRAIN, "N|TIME|epoch",
      "save a step after this many steps, a time, or each epoch, and at the end; or never",
      .initial = "30m", ON_RESUME(AS_GIVEN), .known_words = "epoch never"},
@@ -293,11 +306,11 @@ static const option options[] = {
      ON_RESUME(AS_GIVEN)},
     {"time-limit", SETS(time_limit, DURATION), FOR_TRAIN, "TIME",
      "save and stop before this much time has passed since the command began, as 4h",
-     .initial = "none", ON_RESUME(AS_GIVEN), .known_words = "none"},
+     .initial = "none", ON_RESUME(AS_GIVEN), .known_words = "none", OF_ONE_START},
 
     {"out", SETS(out, NAME), FOR_TRAIN, "FOLDER",
      "the run's folder", .heading = "Output", .resolved = "a new one under runs/",
-     ON_RESUME(FORGETS)},
+     ON_RESUME(FORGETS), OF_ONE_START},
     {"out", SETS(out, NAME), FOR_TOKENIZE, "FILE",
      "write the tokens of --data there, in llm.c's format"},
     {"out", SETS(out, NAME), FOR_EXPORT, "FOLDER",
@@ -312,7 +325,8 @@ static const option options[] = {
     {"max-shard-size", SETS(max_shard_size, BYTES), FOR_TRAIN | FOR_EXPORT, "SIZE",
      "the most weights in one file", .initial = "5GB", ON_RESUME(AS_GIVEN)},
     {"overwrite", SETS(overwrite, FLAG), FOR_TRAIN, NULL,
-     "replace the run that --out holds, and the file that --trace names", ON_RESUME(FORGETS)},
+     "replace the run that --out holds, and the file that --trace names", ON_RESUME(FORGETS),
+     OF_ONE_START},
     {"overwrite", SETS(overwrite, FLAG), FOR_EXPORT, NULL,
      "replace the model that --out holds"},
     {"overwrite", SETS(overwrite, FLAG), FOR_TOKENIZE, NULL,
@@ -322,9 +336,10 @@ static const option options[] = {
      ON_RESUME(AS_GIVEN), .known_words = "epoch"},
     {"trace", SETS(trace, NAME), FOR_TRAIN, "FILE",
      "write a timeline of some steps, for Perfetto and 'stagecoach timeline'", ON_RESUME(AS_GIVEN),
-     .path = PATH_WRITTEN},
+     .path = PATH_WRITTEN, OF_ONE_START},
     {"trace-steps", SETS(trace_steps, STEPS), FOR_TRAIN, "A:B",
-     "the first and the last step of the trace", .resolved = "2:4", ON_RESUME(AS_GIVEN)},
+     "the first and the last step of the trace", .resolved = "2:4", ON_RESUME(AS_GIVEN),
+     OF_ONE_START},
     {"csv", SETS(csv, NAME), FOR_SCHEDULE, "FILE",
      "write the schedule in PyTorch's CSV"},
     {"svg", SETS(svg, NAME), FOR_SCHEDULE, "FILE",
@@ -340,10 +355,10 @@ static const option options[] = {
     {"overwrite", SETS(overwrite, FLAG), FOR_TIMELINE, NULL,
      "replace the file that --svg names"},
     {"json", SETS(json, FLAG), FOR_ALL, NULL,
-     "print the result as JSON", ON_RESUME(FORGETS)},
+     "print the result as JSON", ON_RESUME(FORGETS), OF_ONE_START},
     {"help", SETS(help, FLAG), FOR_ALL, NULL,
      "print this text", ON_RESUME(FORGETS),
-     .is_transient = true},
+     .is_transient = true, OF_ONE_START},
 };
 // clang-format on
 
@@ -385,6 +400,15 @@ stc_short_text option_choices(const option *of) {
                  of->known_word_at(index));
     }
     return list;
+}
+
+bool option_repeats(const option *of) {
+    return of->kind == OPTION_PATHS || of->kind == OPTION_GLOBS;
+}
+
+bool options_exclude(const option *one, const option *other) {
+    return choices_include(one->excludes, other->name) ||
+           choices_include(other->excludes, one->name);
 }
 
 bool option_is_fixed_on_resume(const option *of) {

@@ -44,7 +44,10 @@ typedef struct settings {
     const char *operand; // the word that follows no option, where a subcommand takes one
     const char *verb;    // and the one before it, as in 'timeline check FILE'
 
+    const char *config;
+
     const char *model, *task, *labels, *tokenizer, *chat_template;
+    const char *chat_date;
     double dropout;
     double dpo_beta;
     const char *reference;
@@ -107,10 +110,13 @@ typedef struct settings {
     // By place in the table. An option that the saved run was given counts as given here too.
     bool given[MOST_OPTIONS];
     bool resumed[MOST_OPTIONS]; // its value is the saved run's
-    json_t *resumed_texts;      // what those values point into
+    json_t *texts;              // what the values from there or from --config point into
+    json_t *config_places;      // the line, key and words of each option that --config has set
+    json_t *mistakes;           // that parsing found, to be told before the one that it returned
 } settings;
 
-// Where the option that sets a field came from. A typed one is on this very command line.
+// Where the option that sets a field came from. A typed one is on this very command line, or in
+// its --config.
 #define GIVEN(s, field) option_was_given((s), offsetof(settings, field))
 #define RESUMED(s, field) option_was_resumed((s), offsetof(settings, field))
 #define TYPED(s, field) (GIVEN(s, field) && !RESUMED(s, field))
@@ -189,8 +195,9 @@ typedef struct option {
     const char *initial;  // the default, as a user would type it
     const char *resolved; // the default in words, where it depends on other things
     bounds bounds;
-    const char *choices; // with none, those of an OPTION_CHOICE are its `known_word_at`
-    const char *task;    // the only one that it means anything to; any
+    const char *choices;  // with none, those of an OPTION_CHOICE are its `known_word_at`
+    const char *task;     // the only one that it means anything to; any
+    const char *excludes; // options that it displaces from --config, and that displace it
 
     // Words that it takes beside other things: a list, or a function that gives NULL past the last.
     const char *known_words;
@@ -198,10 +205,11 @@ typedef struct option {
 
     resume_rule on_resume;
     path_use path;
-    bool by_content;   // --resume compares what it names, and not the name
-    bool shapes_rows;  // it has a say in the tokens that records become
-    bool is_transient; // neither summary.json nor a saved step has it
-    bool local;        // the ranks of a job may differ in it, as their machines do
+    bool by_content;      // --resume compares what it names, and not the name
+    bool shapes_rows;     // it has a say in the tokens that records become
+    bool is_transient;    // neither summary.json nor a saved step has it
+    bool is_of_one_start; // a run's config.yaml leaves it out
+    bool local;           // the ranks of a job may differ in it, as their machines do
 } option;
 
 typedef struct command {
@@ -225,6 +233,11 @@ const command *command_at(int index);
 
 // The words of which its value must be one, as a list. Empty for any.
 stc_short_text option_choices(const option *of);
+
+// Whether each of its words adds to a list.
+bool option_repeats(const option *of);
+
+bool options_exclude(const option *one, const option *other);
 
 // Whether --resume refuses another value for it, unless --allow-change names it.
 bool option_is_fixed_on_resume(const option *of);

@@ -69,11 +69,7 @@ static stc_status take_word(settings *s, const option *of, const char *word,
         STC_TRY(anchor(s, metadata, word, of->path == PATH_READ, &anchored));
         word = anchored.text;
     }
-    json_t *kept = json_string_nocheck(word);
-    if (!s->resumed_texts)
-        s->resumed_texts = json_array();
-    json_array_append_new(s->resumed_texts, kept);
-    return value_parse(of, json_string_value(kept), s);
+    return value_parse_copy(of, word, s);
 }
 
 static stc_status take(settings *s, const option *of, const checkpoint_metadata *metadata) {
@@ -141,6 +137,18 @@ static void forget_unfit_sharding(settings *s, int64_t dp) {
 
 #define RETYPED(field) (TYPED(s, field) && metadata_differ(metadata, OPTION_OF(field), s))
 
+// A share stands for the count that it came to then, however long the run is now.
+static void keep_count_of_warm_up(settings *s, const checkpoint_metadata *metadata) {
+    const option *of = OPTION_OF(warmup_steps);
+    json_t *typed = value_as_json(of, s);
+    if (s->warmup_steps.percent > 0 &&
+        json_equal(typed, json_object_get(metadata->config.options, value_key(of).text))) {
+        s->warmup_steps = (step_count){.count = json_integer_value(metadata_value(metadata, of))};
+        s->resumed[of - option_at(0)] = true;
+    }
+    json_decref(typed);
+}
+
 static void yield_to_typed_options(settings *s, const checkpoint_metadata *metadata) {
     if (TYPED(s, epochs))
         FORGET(s, steps);
@@ -178,6 +186,7 @@ stc_status resumed_options_take(settings *s, int mask, const checkpoint_metadata
         s->resumed[index] = true;
         s->given[index] = metadata_say_given(metadata, each);
     }
+    keep_count_of_warm_up(s, metadata);
     yield_to_typed_options(s, metadata);
     return STC_OK;
 }

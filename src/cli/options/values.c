@@ -2,6 +2,7 @@
 
 #include "cli/options/choices.h"
 #include "cli/options/device.h"
+#include "cli/options/other_tools.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -233,6 +234,10 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
     void *field = (char *)s + of->offset;
     if (!*text && of->kind != OPTION_TEXT && of->kind != OPTION_FLAG)
         return stc_fail(STC_INVALID, "--%s needs a value, but was given an empty one", of->name);
+    const char *answer = other_tools_value(of->name, text);
+    if (answer)
+        return stc_fail(STC_INVALID, "--%s has another tool's value, '%s'; %s", of->name, text,
+                        answer);
     switch (of->kind) {
     case OPTION_FLAG:
         *(bool *)field = true;
@@ -271,6 +276,18 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
         return device_parse(text, field);
     }
     return STC_OK;
+}
+
+stc_status value_parse_copy(const option *of, const char *text, settings *s) {
+    json_t *kept = json_string_nocheck(text);
+    if (!s->texts)
+        s->texts = json_array();
+    json_array_append_new(s->texts, kept);
+    return value_parse(of, json_string_value(kept), s);
+}
+
+void value_set_flag(const option *of, bool is_on, settings *s) {
+    *(bool *)((char *)s + of->offset) = is_on;
 }
 
 void value_release(const option *of, settings *s) {

@@ -10,6 +10,11 @@
 // Stores the value in the option's field, or adds it to a list of paths. `text` must outlive `s`.
 STC_MUST_USE stc_status value_parse(const option *of, const char *text, settings *s);
 
+// The same for a text that `s` must keep a copy of.
+STC_MUST_USE stc_status value_parse_copy(const option *of, const char *text, settings *s);
+
+void value_set_flag(const option *of, bool is_on, settings *s);
+
 // As a count, in a run of so many steps. A share is rounded up.
 step_count value_resolve_count(step_count asked, int64_t steps);
 

@@ -13,6 +13,7 @@ static const struct {
     [OUTPUT_DRAWING] = {"timeline.svg", "role=\"img\" aria-label=\"Timeline\" font-family="},
     [OUTPUT_SCHEDULE] = {"schedule.csv", NULL},
     [OUTPUT_TOKENS] = {"tokens.bin", NULL},
+    [OUTPUT_CONFIG] = {"config.yaml", OUTPUT_CONFIG_MARK},
 };
 
 bool output_is_ours(const char *path, output_kind kind) {

@@ -8,10 +8,13 @@ typedef enum output_kind {
     OUTPUT_TRACE,
     OUTPUT_DRAWING,
     OUTPUT_SCHEDULE,
-    OUTPUT_TOKENS
+    OUTPUT_TOKENS,
+    OUTPUT_CONFIG,
 } output_kind;
 
-// Whether a file is a trace or a drawing that the command wrote.
+#define OUTPUT_CONFIG_MARK "# 'stagecoach train --config' repeats the run that wrote this file."
+
+// Whether a file is a trace, a drawing or a config that the command wrote.
 bool output_is_ours(const char *path, output_kind kind);
 
 // Refuses a path that cannot be written, one that the command reads, and one within a saved step.

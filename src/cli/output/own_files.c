@@ -32,10 +32,16 @@ static bool is_part_of_a_run(const char *path) {
     return false;
 }
 
+// A run writes it before the files that mark its folder.
+static bool is_config_of_a_run(const char *path) {
+    return fnmatch("*.yaml", path, 0) == 0 && output_is_ours(path, OUTPUT_CONFIG);
+}
+
 // A trace is known by its contents, since it may be of another run or of an earlier start.
 bool path_is_output(const char *path, const settings *s) {
     stc_path_kind kind = stc_path_look(path);
-    if (is_part_of_a_run(path) || (kind == STC_PATH_FILE && output_is_ours(path, OUTPUT_TRACE)))
+    if (is_part_of_a_run(path) ||
+        (kind == STC_PATH_FILE && (output_is_ours(path, OUTPUT_TRACE) || is_config_of_a_run(path))))
         return true;
     return kind == STC_PATH_FOLDER && ((s->out && stc_path_is_same_place(path, s->out)) ||
                                        holds_a_run(path) || holds_a_model(path));

@@ -23,6 +23,8 @@ static bool belongs_to(const char *path, const char *source) {
 }
 
 const char *path_reader(const char *path, const settings *s) {
+    if (s->config && is_same_file(path, s->config))
+        return "--config";
     if (lies_within_any(path, s->data, s))
         return "--data";
     if (lies_within_any(path, s->val_data, s))

@@ -85,6 +85,7 @@ static stc_status describe_step(void *context, const char **out_json) {
         t->has_seen_other_data = data_warn_of_change(t->data);
     STC_TRY(training_await_fingerprints(t));
     checkpoint_metadata metadata = {.chat_date = engine_chat_date(&t->engine),
+                                    .config = t->config,
                                     .fingerprints = t->fingerprints,
                                     .rows = first_row_of(t, step) + rows_of(t, step),
                                     .end_row = t->end_row};

@@ -34,10 +34,12 @@ json_t *metadata_as_json(const settings *s, const checkpoint_metadata *metadata)
     fingerprints prints = metadata->fingerprints;
     stc_path directory;
     // clang-format off
-    return json_pack("{so so so so s{so so sI sI so so so sI so} sI sI}",
+    return json_pack("{so so so sO sI so s{so so sI sI so so so sI so} sI sI}",
         "directory", value_of_word(getcwd(directory.text, sizeof directory.text)),
         "options", options_as_json(s),
         "given", given_as_json(s),
+        "config", metadata->config.options,
+        "changed_after", (json_int_t)metadata->config.changed_after,
         "chat_date", result_string(metadata->chat_date),
         "fingerprints",
             "model", digest_as_json(prints.model),
@@ -81,6 +83,8 @@ stc_status metadata_read(const stc_saved *saved, checkpoint_metadata *out_metada
         .root = root,
         .directory = json_string_value(json_object_get(root, "directory")),
         .chat_date = json_string_value(json_object_get(root, "chat_date")),
+        .config = {json_object_get(root, "config"),
+                   json_integer_value(json_object_get(root, "changed_after"))},
         .fingerprints = {.model = digest_at(prints, "model"),
                          .data = digest_at(prints, "data"),
                          .data_tokens = integer_at(prints, "data_tokens"),

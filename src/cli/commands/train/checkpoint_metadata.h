@@ -6,11 +6,18 @@
 #include "cli/inputs/fingerprint.h"
 #include "cli/options/options.h"
 
+// What the run's config.yaml is made of.
+typedef struct run_config {
+    json_t *options;       // those that any start was given, as they were asked for
+    int64_t changed_after; // the last step after which a start changed the result; 0 for none
+} run_config;
+
 // Zero is none.
 typedef struct checkpoint_metadata {
     json_t *root;
     const char *directory; // where the command ran
     const char *chat_date; // NULL if its chats have none
+    run_config config;
     fingerprints fingerprints;
     int64_t rows;    // that have been taken, and so the place in the data of the next
     int64_t end_row; // where --epochs ends the run; 0 if --steps does

@@ -63,6 +63,15 @@ static void announce(const training *t) {
         console_note("resume  no step has been saved, so the run starts afresh");
 }
 
+static void write_config(training *t) {
+    const char *date =
+        stc_dataset_describe(t->data).has_chats ? engine_chat_date(&t->engine) : NULL;
+    run_config_note_changes(&t->config, t->settings, &t->resumed.metadata,
+                            t->state->first_step - 1);
+    if (stc_group_rank(t->engine.world) == 0)
+        run_config_write(&t->config, t->settings, date, stc_run_folder(t->run).text);
+}
+
 // From here on a signal is a request to the run, unless the reference has yet to score.
 static void start(training *t) {
     t->has_started = true;
@@ -73,6 +82,7 @@ static void start(training *t) {
         t->settings->out = t->folder.text;
     }
     announce(t);
+    write_config(t);
 }
 
 // ---- Events ----

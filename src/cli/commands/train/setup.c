@@ -184,7 +184,8 @@ static stc_status open_model(training *t) {
     if (s->lora_rank && !t->resumed.saved)
         engine_warn_if_fresh(&t->engine, s);
     STC_TRY(resume_check_tokenizer(&t->resumed, s, &t->engine));
-    STC_TRY(engine_fix_chat_date(&t->engine, s, t->resumed.metadata.chat_date));
+    STC_TRY(engine_fix_chat_date(&t->engine, s,
+                                 s->chat_date ? s->chat_date : t->resumed.metadata.chat_date));
     return training_fingerprint_model(t);
 }
 
@@ -233,6 +234,7 @@ stc_status training_prepare(training *t) {
     STC_TRY(check_combinations(s));
     STC_TRY(open_run(t));
     STC_TRY(find_starting_point(t));
+    t->config = run_config_gather(s, &t->resumed.metadata);
     STC_TRY(data_check_paths(&t->engine, s));
     STC_TRY(open_model(t));
     STC_TRY(open_data(t));

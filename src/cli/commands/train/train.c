@@ -88,6 +88,7 @@ static stc_status run(settings *s, stc_group *world) {
     engine_close(&t.engine);
     resumption_close(&t.resumed);
     stc_run_close(t.run);
+    json_decref(t.config.options);
     free(t.json);
     return status;
 }
@@ -98,6 +99,7 @@ const command train_command = {
     .summary = "train a model, or fine-tune one",
     .usage = "--data PATH... [OPTION]...",
     .examples = "  stagecoach train --data book.txt --pp 2 --out runs/book\n"
+                "  stagecoach train --config runs/book/config.yaml --lr 3e-4\n"
                 "  stagecoach train --out runs/book --resume --pp 4\n"
                 "  stagecoach train --model openai-community/gpt2 --data notes.jsonl --dp 2\n"
                 "  stagecoach train --model small --data texts/ --val-data test.txt --epochs 3\n"

@@ -4,6 +4,7 @@
 #define STC_CLI_COMMANDS_TRAIN_TRAINING_H
 
 #include "cli/commands/train/resume_checks.h"
+#include "cli/commands/train/run_config.h"
 #include "cli/commands/train/short_batch.h"
 #include "cli/inputs/batches.h"
 #include "cli/inputs/reference.h"
@@ -16,6 +17,7 @@ typedef struct training {
     stc_run *run;
     const stc_run_state *state;
     resumption resumed;
+    run_config config;
 
     // What the run's options point to.
     const char *allowed_changes[MOST_OPTIONS + 1];
