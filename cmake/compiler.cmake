@@ -19,6 +19,9 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${options}>")
 # For the library and the command. Criterion's macros would not pass them.
 set(STC_STRICT_WARNINGS -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
 
+# The cache of tokens tells one build from another by this.
+add_link_options(LINKER:--build-id)
+
 if(STC_SANITIZE)
     add_compile_options(-fsanitize=${STC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${STC_SANITIZE})

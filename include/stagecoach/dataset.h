@@ -15,6 +15,8 @@
 #include <stagecoach/records.h>
 #include <stagecoach/tokenizer.h>
 
+#include <stdio.h>
+
 STC_BEGIN_DECLARATIONS
 
 // The names of a batch's tensors, in their order. Rows are padded on the right to T tokens.
@@ -34,6 +36,8 @@ STC_BEGIN_DECLARATIONS
 
 enum { STC_STREAM_ROW_LENGTH = 1024 }; // unless another is asked for
 enum { STC_MASKED_PERCENT = 15 };      // of a row's ordinary tokens, which a masked model scores
+
+#define STC_DEFAULT_CACHE_BYTES (INT64_C(32) << 30)
 
 typedef struct stc_dataset stc_dataset;
 
@@ -113,6 +117,13 @@ typedef struct stc_dataset_options {
     // For stc_dataset_visit. Each line of a text file, unless it is blank, is a record with this
     // key.
     const char *line_key;
+
+    // With a folder, which is made if need be, what a megabyte or more of files tokenize to is kept
+    // there, under their contents and these options. Opening the same again reads that in place,
+    // and gives the same data set. Of the processes that start together, one does the work. A
+    // folder that cannot be used is no error.
+    const char *cache_folder;
+    int64_t cache_bytes; // the most that it holds; STC_DEFAULT_CACHE_BYTES
 } stc_dataset_options;
 
 // Each path is a file, or a folder of them less its notes, its scripts and its other splits.
@@ -133,6 +144,17 @@ STC_MUST_USE stc_status stc_dataset_visit(const char *const *paths, int path_cou
                                           const stc_dataset_options *options,
                                           bool (*visit)(stc_record *record, void *context),
                                           void *context);
+
+// Writes to `out` what it finds in the files, as by stc_dataset_visit with these options. Nothing
+// but the files' records may decide that.
+typedef stc_status stc_summarizer(const stc_dataset_options *options, void *context, FILE *out);
+
+// Gives what `summarize` writes, or what it wrote for the same contents if the options' cache has
+// that. The bytes have a zero after them, and the caller frees them.
+STC_MUST_USE stc_status stc_dataset_summarize(const char *const *paths, int path_count,
+                                              const stc_dataset_options *options,
+                                              stc_summarizer *summarize, void *context,
+                                              char **out_bytes, size_t *out_size);
 
 typedef struct stc_record_count {
     int64_t count;

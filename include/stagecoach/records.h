@@ -70,6 +70,11 @@ typedef struct stc_record_format {
 
     // May be NULL. It changes a copy of the format to suit the context, as a tensor's dtype.
     void (*adapt)(struct stc_record_format *format, const void *context);
+
+    // A digest of all that `encode` takes from the context, or from anywhere but the record. With
+    // NULL its rows are never cached. If `encode` asks for stc_record_limit, it must also tell
+    // stc_record_fit of what would fit.
+    uint64_t (*digest)(const void *context);
 } stc_record_format;
 
 // The copy that a data set works with. For NULL it has a language model's tensors, and no `encode`.

@@ -46,6 +46,8 @@ def run_program(words: list[str]) -> Outcome:
 
 
 def command_line(subcommand: str, options: Options) -> list[str]:
+    if "data" in options:  # a check or a timing must not depend on the user's cache, nor fill it
+        options = {"token-cache": "off", **options}
     flags = [
         f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()
     ]

@@ -3,6 +3,7 @@
 #include "tasks/tasks.h"
 
 #include <stagecoach/ext/architecture.h>
+#include <stagecoach/random.h>
 
 // ---- The head ----
 
@@ -144,8 +145,7 @@ static void tokenize(stc_record *record, stc_tokens *ids, stc_tokens *types) {
     if (tokenizer)
         stc_record_check(record,
                          stc_tokenizer_encode_pair(tokenizer, pair, limit, ids, types, &is_cut));
-    if (is_cut)
-        stc_record_fit(record, STC_INPUT_IDS, limit + 1);
+    stc_record_fit(record, STC_INPUT_IDS, is_cut ? limit + 1 : ids->count);
     if (!ids->count)
         stc_record_refuse(record, "\"text\" has no tokens, so there is nothing to classify");
 }
@@ -178,12 +178,20 @@ static void adapt(stc_record_format *format, const void *context) {
         *next = (stc_record_tensor){STC_SCORES, STC_F32, .lengths = STC_LENGTHS};
 }
 
+static uint64_t digest(const void *context) {
+    const stc_language_model *model = context;
+    uint64_t sum = stc_random_derive(stc_labels_digest(model->config), model->masked);
+    sum = stc_random_derive(sum, (uint64_t)model->vocabulary);
+    return stc_random_derive(sum, (uint64_t)stc_config_token(model->config, "pad_token_id", 0));
+}
+
 static const stc_record_format format = {
     .keys = {{"text", STC_LABEL_KEY}},
     .tensors = {{STC_INPUT_IDS, STC_I32, .lengths = STC_LENGTHS},
                 {STC_TARGETS, STC_I32, STC_LENGTHS, STC_IGNORE, .is_target = true}},
     .encode = encode,
     .adapt = adapt,
+    .digest = digest,
 };
 
 // ---- The task ----

@@ -55,6 +55,11 @@ static void encode(stc_record *record, const void *context) {
     stc_record_set(record, PAIRS, is_scored ? 0 : STC_IGNORE);
 }
 
+static uint64_t digest(const void *context) {
+    (void)context;
+    return 0;
+}
+
 static const stc_record_format format = {
     .keys = {{"chosen", "rejected"}},
     .tensors = {{STC_INPUT_IDS, STC_I32, .lengths = STC_LENGTHS},
@@ -64,6 +69,7 @@ static const stc_record_format format = {
                 {STC_REFERENCE_SCORES, STC_F32, .is_computed = true}},
     .documents = BOTH,
     .encode = encode,
+    .digest = digest,
 };
 
 // ---- The head ----

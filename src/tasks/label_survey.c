@@ -123,32 +123,57 @@ static stc_status check_indices(const survey *s) {
         s->negative.is_number ? s->negative.number : s->most, STC_MOST_LABELS - 1);
 }
 
-static stc_status visit_records(const stc_classify_options *options,
-                                const stc_record_format *format, survey *s) {
-    stc_dataset_options data_options = options->data_options;
-    data_options.format = format;
-    s->folded.names = (char **)calloc(STC_MOST_LABELS, sizeof(char *));
-    stc_status status = s->folded.names ? stc_dataset_visit(options->data, options->data_count,
-                                                            &data_options, note_label, s)
-                                        : stc_out_of_memory();
-    stc_label_names_clear(&s->folded);
+// Each name ends in a zero, and an empty one stands for the default.
+static stc_status write_labels(const survey *s, FILE *out) {
+    if (s->has_names)
+        STC_TRY(check_names(s->distinct));
+    else if (!s->has_fractions)
+        STC_TRY(check_indices(s));
+    int count = s->has_names       ? s->distinct->count
+                : s->has_fractions ? 1
+                                   : (int)fmax(s->most + 1, 2);
+    for (int index = 0; index < count; index++)
+        fprintf(out, "%s%c", s->has_names ? s->distinct->names[index] : "", '\0');
+    return STC_OK;
+}
+
+static stc_status summarize(const stc_dataset_options *data_options, void *context, FILE *out) {
+    const stc_classify_options *options = context;
+    stc_label_names distinct = {(char **)calloc(STC_MOST_LABELS, sizeof(char *)), 0};
+    survey s = {&distinct, .folded.names = (char **)calloc(STC_MOST_LABELS, sizeof(char *))};
+    stc_status status =
+        distinct.names && s.folded.names
+            ? stc_dataset_visit(options->data, options->data_count, data_options, note_label, &s)
+            : stc_out_of_memory();
+    if (!status)
+        status = write_labels(&s, out);
+    stc_label_names_clear(&s.folded);
+    stc_label_names_clear(&distinct);
     return status;
+}
+
+static stc_status read_labels(const char *names, const char *end, stc_label_names *labels) {
+    labels->names = (char **)calloc(STC_MOST_LABELS, sizeof(char *));
+    if (!labels->names)
+        return stc_out_of_memory();
+    for (; names < end && labels->count < STC_MOST_LABELS; names += strlen(names) + 1) {
+        char *copy = labels->names[labels->count++] = *names ? strdup(names) : NULL;
+        if (*names && !copy)
+            return stc_out_of_memory();
+    }
+    return STC_OK;
 }
 
 stc_status stc_survey_labels(const stc_classify_options *options, const stc_record_format *format,
                              stc_label_names *out_labels) {
-    *out_labels = (stc_label_names){(char **)calloc(STC_MOST_LABELS, sizeof(char *)), 0};
-    if (!out_labels->names)
-        return stc_out_of_memory();
-    survey s = {.distinct = out_labels};
-    STC_TRY(visit_records(options, format, &s));
-    if (s.has_names)
-        return check_names(out_labels);
-    STC_TRY(s.has_fractions ? STC_OK : check_indices(&s));
-    for (int index = 0; index < out_labels->count; index++) {
-        free(out_labels->names[index]);
-        out_labels->names[index] = NULL;
-    }
-    out_labels->count = s.has_fractions ? 1 : (int)fmax(s.most + 1, 2);
-    return STC_OK;
+    *out_labels = (stc_label_names){0};
+    stc_classify_options asked = *options;
+    asked.data_options.format = format;
+    char *names = NULL;
+    size_t size = 0;
+    STC_TRY(stc_dataset_summarize(asked.data, asked.data_count, &asked.data_options, summarize,
+                                  &asked, &names, &size));
+    stc_status status = read_labels(names, names + size, out_labels);
+    free(names);
+    return status;
 }

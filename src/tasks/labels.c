@@ -1,5 +1,7 @@
 #include "tasks/labels.h"
 
+#include <stagecoach/random.h>
+
 #include <ctype.h>
 #include <float.h>
 #include <math.h>
@@ -39,6 +41,13 @@ int stc_label_count(const stc_config *config) {
 
 bool stc_labels_are_scores(const stc_config *config) {
     return !stc_config_has(config, key_of_index(1).text);
+}
+
+uint64_t stc_labels_digest(stc_config *config) {
+    uint64_t digest = 0;
+    for (int index = 0; name_of(config, index); index++)
+        digest = stc_random_derive_name(digest, name_of(config, index));
+    return digest;
 }
 
 // ---- The config ----

@@ -15,6 +15,7 @@ STC_MUST_USE stc_status stc_configure_labels(stc_config *config, bool has_head,
 // The rest take a config that has been through that.
 int stc_label_count(const stc_config *config);
 bool stc_labels_are_scores(const stc_config *config);
+uint64_t stc_labels_digest(stc_config *config);
 
 // A record's label, as the index of a class or as a score. Any other refuses the record.
 int32_t stc_read_class(stc_record *record, stc_config *config);

@@ -107,12 +107,18 @@ static void encode(stc_record *record, const void *context) {
     }
 }
 
+static uint64_t digest(const void *context) {
+    const stc_language_model *lm = context;
+    return (uint64_t)lm->start_token << 32 | (uint32_t)lm->padding_token;
+}
+
 static const stc_record_format format = {
     .keys = {{"prompt", "completion"}, {"input_ids", "labels"}},
     .tensors = {{STC_INPUT_IDS, STC_I32, .lengths = STC_LENGTHS},
                 {STC_TARGETS, STC_I32, STC_LENGTHS, .padding = STC_IGNORE, .is_target = true},
                 {STC_SOURCE_IDS, STC_I32, .lengths = STC_SOURCE_LENGTHS}},
     .encode = encode,
+    .digest = digest,
 };
 
 const stc_task stc_seq2seq_task = {

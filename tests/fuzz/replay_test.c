@@ -42,6 +42,10 @@ Test(fuzz, a_tasks_records_are_refused_or_give_sound_rows) {
     replay(&records_target);
 }
 
+Test(fuzz, an_entry_of_the_cache_is_refused_or_can_be_read) {
+    replay(&cache_target);
+}
+
 Test(fuzz, an_adapter_is_refused_or_can_be_written_again) {
     replay(&adapter_target);
 }

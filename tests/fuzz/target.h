@@ -34,9 +34,9 @@ typedef struct target {
     bool (*run)(const input *in);
 } target;
 
-extern const target adapter_target, charsmap_target, config_target, data_target, manifest_target,
-    records_target, safetensors_target, schedule_target, tokenizer_target, trace_target,
-    yaml_target;
+extern const target adapter_target, cache_target, charsmap_target, config_target, data_target,
+    manifest_target, records_target, safetensors_target, schedule_target, tokenizer_target,
+    trace_target, yaml_target;
 
 // ---- For the drivers ----
 

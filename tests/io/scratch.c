@@ -36,6 +36,10 @@ void scratch_enter(void) {
     const char *temporary = getenv("TMPDIR");
     must_succeed(stc_path_join(temporary ? temporary : "/tmp", "stagecoach-XXXXXX", &folder));
     cr_assert(mkdtemp(folder.text) && chdir(folder.text) == 0);
+    stc_path here, caches;
+    cr_assert(getcwd(here.text, sizeof here.text));
+    must_succeed(stc_path_join(here.text, ".cache", &caches));
+    setenv("XDG_CACHE_HOME", caches.text, 1);
 }
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {

@@ -9,7 +9,8 @@
 #include <string.h>
 
 // Declares a suite whose tests start in an empty folder, which is removed after them. They, and
-// what they start, are offline, have no hub token, and have their hub cache in home/hub/.
+// what they start, are offline, have no hub token, and have their hub cache in home/hub/ and
+// their other caches in .cache/.
 #define SCRATCH_SUITE(name) TestSuite(name, .init = scratch_enter, .fini = scratch_leave)
 void scratch_enter(void);
 void scratch_leave(void);

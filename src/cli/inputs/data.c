@@ -23,10 +23,25 @@ static int usable_processors(void) {
     return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
 }
 
+// NULL for none. A relative XDG_CACHE_HOME does not count, by its specification.
+static const char *cache_folder(const settings *s) {
+    static _Thread_local stc_path usual;
+    if (s->token_cache)
+        return strcmp(s->token_cache, "off") == 0 ? NULL : s->token_cache;
+    const char *caches = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    bool is_moved = caches && caches[0] == '/';
+    if (!is_moved && !(home && home[0]))
+        return NULL;
+    int length = snprintf(usual.text, sizeof usual.text, "%s%s/stagecoach/tokens",
+                          is_moved ? caches : home, is_moved ? "" : "/.cache");
+    return length < (int)sizeof usual.text ? usual.text : NULL;
+}
+
 // A config or a schedule may well lie beside the data.
 static bool is_no_data(const void *context, const char *path) {
     const settings *s = context;
-    const char *inputs[] = {s->model, s->tokenizer, s->schedule_file ? s->schedule : NULL};
+    const char *inputs[] = {s->model, s->tokenizer, s->schedule_file ? s->schedule : NULL,
+                            cache_folder(s)};
     for (int index = 0; index < STC_COUNT(inputs); index++)
         if (inputs[index] && stc_path_is_same_place(path, inputs[index]))
             return true;
@@ -41,7 +56,10 @@ stc_dataset_options data_file_options(const settings *s) {
                                  .held_out = s->only_scores,
                                  .other_task = stc_other_task,
                                  .columns = s->columns,
-                                 .columns_name = "--columns"};
+                                 .columns_name = "--columns",
+                                 .threads = usable_processors(),
+                                 .cache_folder = cache_folder(s),
+                                 .cache_bytes = s->token_cache_limit};
 }
 
 stc_dataset_options data_options(const engine *e, const settings *s) {
@@ -62,7 +80,9 @@ stc_dataset_options data_options(const engine *e, const settings *s) {
         .chat = {.template_name = s->chat_template, .date = engine_chat_date(e)},
         .masked = e->language_model.masked,
         .seed = (uint64_t)s->seed,
-        .threads = usable_processors(),
+        .threads = files.threads,
+        .cache_folder = files.cache_folder,
+        .cache_bytes = files.cache_bytes,
         .excludes = files.excludes,
         .excludes_context = files.excludes_context,
         .held_out_paths = files.held_out_paths,

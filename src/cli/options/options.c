@@ -21,6 +21,10 @@ static const char *task_name(int index) {
     return stc_tasks()[index] ? stc_tasks()[index]->name : NULL;
 }
 
+static const char *word_for_no_cache(int index) {
+    return index ? NULL : "off";
+}
+
 static const char *fixed_option_name(int index) {
     for (int place = 0; option_at(place); place++)
         if (option_is_fixed_on_resume(option_at(place)) && index-- == 0)
@@ -123,6 +127,12 @@ static const option options[] = {
      .initial = "split", .choices = "split cut drop error", .shapes_rows = true},
     {"pack", SETS(pack, FLAG), FOR_ROWS, NULL,
      "fill each row with whole records, which do not see each other", .shapes_rows = true},
+    {"token-cache", SETS(token_cache, NAME), FOR_ROWS, "FOLDER",
+     "where the tokens of large data are kept for later starts, or off",
+     .resolved = "~/.cache/stagecoach/tokens", .known_word_at = word_for_no_cache,
+     .path = PATH_WRITTEN, .local = true, ON_RESUME(AS_GIVEN)},
+    {"token-cache-limit", SETS(token_cache_limit, BYTES), FOR_ROWS, "SIZE",
+     "the most that it holds", .resolved = "32GiB", .local = true, ON_RESUME(AS_GIVEN)},
     {"batch-size", SETS(batch_size, INTEGER), FOR_DATA, "N",
      "rows in a step", .initial = "16", BETWEEN(1, 1 << 20)},
     {"no-shuffle", SETS(no_shuffle, FLAG), FOR_TRAIN, NULL,

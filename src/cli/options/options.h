@@ -62,6 +62,8 @@ typedef struct settings {
     const char *columns;
     int64_t seq_len, source_len, batch_size;
     const char *overlong;
+    const char *token_cache;
+    int64_t token_cache_limit;
     bool pack, no_shuffle;
     bool only_scores; // the subcommand does, so of a folder with splits --data is the held-out one
 

@@ -229,6 +229,7 @@ stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int pat
 void stc_corpus_close(stc_corpus *corpus) {
     for (int index = 0; index < corpus->file_count; index++)
         stc_reader_close(&corpus->files[index].reader);
+    stc_reader_close(&corpus->cache_entry.reader);
     stc_record_rows_clear(&corpus->record_rows);
     stc_records_clear(&corpus->records);
     stc_id_stream_clear(&corpus->stream);

@@ -20,8 +20,10 @@ typedef struct stc_corpus {
     stc_records records;
     stc_record_rows record_rows;
     int64_t stream_rows;
-    int64_t stride;        // the stream's tokens that one row moves on by
-    stc_token_frame frame; // around each of the stream's rows
+    int64_t stride;              // the stream's tokens that one row moves on by
+    stc_token_frame frame;       // around each of the stream's rows
+    stc_source_file cache_entry; // if the stream's spill and the records lie in one
+    uint64_t known_digest;       // as stc_corpus_remember_digest left it, or 0
 } stc_corpus;
 
 STC_MUST_USE stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths,

@@ -1,6 +1,6 @@
 #include "io/data/corpus_files.h"
 
-#include "base/integer.h"
+#include "io/data/cache/corpus_cache.h"
 #include "io/data/files/compressed.h"
 #include "io/data/records/format.h"
 #include "io/data/records/lines.h"
@@ -9,8 +9,6 @@
 #include "io/data/stream/vocabulary_check.h"
 
 #include <sys/resource.h>
-
-enum { LEAST_BYTES_FOR_A_THREAD = 16 << 10, FEW_THREADS = 4 };
 
 // Token files are shards of one text, so nothing comes between two of them.
 static stc_status start_part(stc_corpus *corpus, stc_file_kind kind) {
@@ -78,11 +76,24 @@ static stc_status append_file(stc_corpus *corpus, const stc_open_context *contex
 }
 
 // The rest of the program needs descriptors too, and may have other data sets.
+static bool may_stay_open(int extents) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)extents <= limit.rlim_cur / 4;
+}
+
 static bool keeps_open(const stc_corpus *corpus, const stc_source_file *file) {
     int count = corpus->stream.extents.count;
-    struct rlimit limit;
-    return count && corpus->stream.extents.items[count - 1].file == file &&
-           getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)count <= limit.rlim_cur / 4;
+    return count && corpus->stream.extents.items[count - 1].file == file && may_stay_open(count);
+}
+
+// Every read checks that such a file is still the one that the cache saw.
+static stc_status open_files_in_place(stc_corpus *corpus) {
+    for (int index = 0; index < corpus->stream.extents.count; index++) {
+        const stc_source_file *file = corpus->stream.extents.items[index].file;
+        if (file && !file->reader.path && may_stay_open(index + 1))
+            STC_TRY(stc_reader_open(file->path, &corpus->files[file - corpus->files].reader));
+    }
+    return STC_OK;
 }
 
 static stc_status append_files(stc_corpus *corpus, stc_open_context *context, stc_names paths) {
@@ -104,6 +115,8 @@ static stc_status append_files(stc_corpus *corpus, stc_open_context *context, st
 
 // What is still in the queue came before any error, and so does its own.
 static stc_status tokenize(stc_corpus *corpus, stc_open_context *context, stc_names paths) {
+    corpus->files = STC_NEW(&corpus->heap, stc_source_file, paths.count);
+    STC_TRY(stc_heap_status(&corpus->heap));
     corpus->queue = (stc_text_queue){&corpus->stream, .context = context};
     stc_status later = append_files(corpus, context, paths);
     stc_status status = stc_text_queue_flush(&corpus->queue);
@@ -113,9 +126,8 @@ static stc_status tokenize(stc_corpus *corpus, stc_open_context *context, stc_na
 }
 
 static stc_status read_files(stc_corpus *corpus, stc_open_context *context, stc_names paths) {
-    corpus->files = STC_NEW(&corpus->heap, stc_source_file, paths.count);
-    STC_TRY(stc_heap_status(&corpus->heap));
-    STC_TRY(tokenize(corpus, context, paths));
+    STC_TRY(stc_corpus_tokenize_once(corpus, context, paths, tokenize));
+    STC_TRY(open_files_in_place(corpus));
     return stc_check_stream_vocabulary(&corpus->stream, context->pool,
                                        &corpus->facts.unchecked_tokens);
 }
@@ -124,13 +136,7 @@ stc_status stc_corpus_read_files(stc_corpus *corpus, const char *const *paths, i
                                  stc_listing *out_listing) {
     STC_TRY(stc_list_files(&corpus->heap, paths, path_count, &corpus->options, out_listing));
     stc_open_context context = {.options = &corpus->options, .heap = &corpus->heap};
-    for (int index = 0; index < out_listing->files.count; index++) {
-        struct stat facts;
-        context.total_bytes += stat(out_listing->files.items[index], &facts) ? 0 : facts.st_size;
-    }
-    int64_t busy = stc_max(context.total_bytes / LEAST_BYTES_FOR_A_THREAD, FEW_THREADS);
-    stc_pool_options threads = {.threads = (int)stc_min(corpus->options.threads, busy)};
-    STC_TRY(stc_pool_create(&threads, &context.pool));
+    STC_TRY(stc_open_context_begin(&context, out_listing->files));
     stc_status status = read_files(corpus, &context, out_listing->files);
     stc_pool_destroy(context.pool);
     return status;

@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { COPIED_TOKENS = 1 << 18, FINGERPRINTED_BLOCKS = (1 << 30) / STC_DIGEST_BLOCK_TOKENS };
+enum { COPIED_TOKENS = 1 << 18 };
 
 struct stc_dataset {
     stc_corpus corpus;
@@ -22,7 +22,7 @@ static stc_status load(stc_dataset *dataset, const char *const *paths, int path_
                        const stc_dataset_options *options) {
     STC_TRY(stc_corpus_open(&dataset->corpus, paths, path_count, options));
     dataset->corpus.facts.time_digest =
-        stc_corpus_digest_times(&dataset->corpus, FINGERPRINTED_BLOCKS);
+        stc_corpus_digest_times(&dataset->corpus, STC_FINGERPRINTED_BLOCKS);
     dataset->batch_rows = stc_max(options->batch_rows, 1);
     return stc_batch_reader_open(&dataset->reader, &dataset->corpus, dataset->batch_rows);
 }
@@ -140,7 +140,8 @@ stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first, in
 
 stc_status stc_dataset_fingerprint(const stc_dataset *dataset, uint64_t *out_digest) {
     return stc_corpus_digest(&dataset->corpus,
-                             (stc_digest_options){.most_blocks = FINGERPRINTED_BLOCKS}, out_digest);
+                             (stc_digest_options){.most_blocks = STC_FINGERPRINTED_BLOCKS},
+                             out_digest);
 }
 
 stc_status stc_dataset_fingerprint_all(const stc_dataset *dataset,

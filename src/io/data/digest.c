@@ -74,21 +74,30 @@ static void add_tensors(digester *d, const stc_row_layout *layout) {
     }
 }
 
-static stc_status add_parts(digester *d, const stc_corpus *corpus) {
+static stc_status add_tokens(digester *d, const stc_corpus *corpus) {
+    if (corpus->known_digest && d->options.most_blocks == STC_FINGERPRINTED_BLOCKS) {
+        d->digest = corpus->known_digest;
+        return STC_OK;
+    }
     if (corpus->options.format)
         add_tensors(d, &corpus->layout);
     STC_TRY(add_numbers(d, NULL, d->stream.tokens));
     STC_TRY(add_numbers(d, &corpus->records.entries, corpus->records.count * ENTRY_NUMBERS));
     STC_TRY(add_spill(d, &corpus->records.ids));
-    STC_TRY(add_spill(d, &corpus->records.labels));
+    return add_spill(d, &corpus->records.labels);
+}
+
+static stc_status add_parts(digester *d, const stc_corpus *corpus) {
+    STC_TRY(add_tokens(d, corpus));
     if (!corpus->facts.has_positions)
         return STC_OK;
     STC_TRY(add_spill(d, &corpus->record_rows.documents));
     return add_spill(d, &corpus->record_rows.ends);
 }
 
-stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options options,
-                             uint64_t *out_digest) {
+static stc_status digest_by(stc_status (*add)(digester *d, const stc_corpus *corpus),
+                            const stc_corpus *corpus, stc_digest_options options,
+                            uint64_t *out_digest) {
     digester *d = stc_allocate(1, sizeof *d);
     if (!d)
         return stc_out_of_memory();
@@ -101,11 +110,25 @@ stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options option
     d->stream = corpus->stream;
     d->stream.options = &lenient;
 
-    stc_status status = add_parts(d, corpus);
+    stc_status status = add(d, corpus);
     *out_digest = d->digest;
     stc_cursor_close(&d->cursor);
     stc_free(d);
     return status;
+}
+
+stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options options,
+                             uint64_t *out_digest) {
+    return digest_by(add_parts, corpus, options, out_digest);
+}
+
+stc_status stc_corpus_remember_digest(stc_corpus *corpus, bool (*keep_going)(void *context),
+                                      void *context) {
+    stc_digest_options options = {STC_FINGERPRINTED_BLOCKS, keep_going, context};
+    uint64_t digest = 0;
+    STC_TRY(digest_by(add_tokens, corpus, options, &digest));
+    corpus->known_digest = digest;
+    return STC_OK;
 }
 
 // Archives and some file systems keep only whole seconds.

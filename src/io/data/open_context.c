@@ -1,6 +1,21 @@
 #include "io/data/open_context.h"
 
+#include "base/integer.h"
+
 #include <inttypes.h>
+#include <sys/stat.h>
+
+enum { LEAST_BYTES_FOR_A_THREAD = 16 << 10, FEW_THREADS = 4 };
+
+stc_status stc_open_context_begin(stc_open_context *context, stc_names paths) {
+    for (int index = 0; index < paths.count; index++) {
+        struct stat facts;
+        context->total_bytes += stat(paths.items[index], &facts) ? 0 : facts.st_size;
+    }
+    int64_t busy = stc_max(context->total_bytes / LEAST_BYTES_FOR_A_THREAD, FEW_THREADS);
+    stc_pool_options threads = {.threads = (int)stc_min(context->options->threads, busy)};
+    return stc_pool_create(&threads, &context->pool);
+}
 
 stc_status stc_check_row_length(const stc_dataset_options *options, int64_t needed, int64_t limit) {
     STC_REQUIRE(needed <= limit || options->overlong != STC_OVERLONG_ERROR,

@@ -4,7 +4,7 @@
 
 #include <stagecoach/dataset.h>
 
-#include "base/heap.h"
+#include "base/names.h"
 #include "base/threads/pool.h"
 
 typedef struct stc_open_context {
@@ -15,6 +15,9 @@ typedef struct stc_open_context {
     int64_t bytes_before;         // of the files that are done
     int64_t total_bytes;
 } stc_open_context;
+
+// Counts the files' bytes, and starts the pool, which the caller destroys.
+STC_MUST_USE stc_status stc_open_context_begin(stc_open_context *context, stc_names paths);
 
 // Of a row's tokens, or with a format of each sequence's.
 static inline int64_t stc_row_limit(const stc_dataset_options *options) {

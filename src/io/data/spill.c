@@ -69,7 +69,18 @@ stc_status stc_spill_append(stc_spill *spill, const void *data, int64_t size) {
     return STC_OK;
 }
 
+static stc_status read_in_place(const stc_spill *spill, int64_t offset, int64_t size,
+                                void *out_data) {
+    const stc_reader *reader = &spill->source->reader;
+    stc_status unread = stc_reader_read(reader, spill->offset + offset, size, out_data);
+    stc_status status = stc_source_file_check(spill->source, reader);
+    stc_keep_first(&status, unread);
+    return status;
+}
+
 stc_status stc_spill_read(const stc_spill *spill, int64_t offset, int64_t size, void *out_data) {
+    if (spill->source)
+        return read_in_place(spill, offset, size, out_data);
     int64_t filed = stc_max(0, stc_min(size, spill->file.size - offset));
     if (filed < size)
         memcpy((char *)out_data + filed, spill->rest + (offset + filed - spill->file.size),

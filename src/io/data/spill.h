@@ -3,14 +3,23 @@
 #ifndef STC_IO_DATA_SPILL_H
 #define STC_IO_DATA_SPILL_H
 
-#include "base/file.h"
+#include "io/data/files/source_file.h"
 
 // Zero is an empty one.
 typedef struct stc_spill {
     int64_t size;
     stc_reader file; // holds the first file.size bytes
     uint8_t *rest;
+    const stc_source_file *source; // in place of those two, holds all of them from `offset` on
+    int64_t offset;
 } stc_spill;
+
+// Bytes that lie in a file, which must outlive it and stay open. Nothing can be appended, and
+// reading fails once the file has been written to.
+static inline stc_spill stc_spill_in_place(const stc_source_file *source, int64_t offset,
+                                           int64_t size) {
+    return (stc_spill){size, .source = source, .offset = offset};
+}
 
 STC_MUST_USE stc_status stc_spill_append(stc_spill *spill, const void *data, int64_t size);
 

@@ -14,6 +14,7 @@ static const definition environment[] = {
     {"HF_ENDPOINT, HF_TOKEN", "the hub to ask, and the token to show it"},
     {"CUDA_VISIBLE_DEVICES", "the GPUs that may be used"},
     {"TMPDIR", "where the tokens of large data are kept during a run"},
+    {"XDG_CACHE_HOME", "where they are kept between runs, in stagecoach/tokens; ~/.cache"},
     {"NO_COLOR", "turns colour off"},
 };
 

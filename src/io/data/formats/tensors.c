@@ -74,6 +74,8 @@ static int64_t limit_of(const stc_record *record, int lengths) {
 
 static stc_status note_length(stc_record *record, int lengths, int64_t needed) {
     int64_t limit = limit_of(record, lengths);
+    if (!lengths || !record->rules->options->other_row_length)
+        record->encoded->longest_needed = stc_max(record->encoded->longest_needed, needed);
     record->encoded->is_overlong |= needed > limit;
     return stc_check_row_length(record->rules->options, needed, limit);
 }

@@ -46,7 +46,8 @@ typedef struct stc_encoded_record {
     bool is_overlong;
 
     // Of this record and those before it.
-    json_t *ignored; // the set of keys that were not read
+    json_t *ignored;        // the set of keys that were not read
+    int64_t longest_needed; // by a format's sequence that the row's limit bounds, before any cut
     bool has_chats;
 } stc_encoded_record;
 

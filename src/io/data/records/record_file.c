@@ -3,6 +3,7 @@
 // count of threads.
 #include "io/data/records/record_file.h"
 
+#include "base/integer.h"
 #include "io/data/csv/table.h"
 #include "io/data/formats/stored_row.h"
 
@@ -93,6 +94,7 @@ static stc_status store_chunk(const reading *r, int index) {
     if (from->status)
         return stc_locate_record_error(place_of(r, found[from->encoded].raw),
                                        stc_status_copy(from->status));
+    r->records->longest_needed = stc_max(r->records->longest_needed, from->scratch.longest_needed);
     r->records->has_chats |= from->scratch.has_chats;
     return stc_records_ignore(r->records, r->context->heap, from->scratch.ignored);
 }

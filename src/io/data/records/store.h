@@ -53,6 +53,7 @@ typedef struct stc_records {
 
     // For a format: the longest of each of its lengths, and the floats of each computed tensor.
     stc_row_widths widths;
+    int64_t longest_needed; // as in stc_encoded_record
     stc_spill computed[STC_MOST_RECORD_TENSORS];
     stc_length_classes sources; // of any STC_SOURCE_LENGTHS
 } stc_records;
