@@ -145,6 +145,11 @@ void stc_language_model_close(stc_language_model *language_model);
 typedef struct stc_new_token {
     int32_t id;
     int32_t like; // the token whose weights it starts with, or STC_NO_TOKEN for the mean of all
+
+    // The tokens that spelled it so far, if any. Their mean then makes three quarters of its
+    // weights, and `like` the rest, which sets it apart from another token of the same pieces.
+    const int32_t *pieces;
+    int64_t piece_count;
 } stc_new_token;
 
 // Gives tokens that the weights were not trained on their rows of the embedding and the head, and

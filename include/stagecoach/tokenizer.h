@@ -37,8 +37,18 @@ STC_MUST_USE stc_status stc_tokenizer_save(const stc_tokenizer *tokenizer, const
 STC_MUST_USE stc_status stc_tokenizer_export_config(const stc_tokenizer *tokenizer, bool masked,
                                                     const char *folder);
 
-// A tokenizer of its own that also has these special tokens, of which the last is NULL. Those that
-// are new take the next ids, in order, and no other token's id changes.
+typedef struct stc_token_addition {
+    const char *text;
+    bool special; // so a decoder may skip it, and it is sought before a text is normalized
+} stc_token_addition;
+
+// A tokenizer of its own that finds each of these as one token, as after transformers' add_tokens.
+// Those that are new take the next ids, in order, and no other token's id changes.
+STC_MUST_USE stc_status stc_tokenizer_add_tokens(const stc_tokenizer *tokenizer,
+                                                 const stc_token_addition *tokens, int count,
+                                                 stc_tokenizer **out_extended);
+
+// The same for special tokens, of which the last is NULL.
 STC_MUST_USE stc_status stc_tokenizer_extend(const stc_tokenizer *tokenizer,
                                              const char *const *special_tokens,
                                              stc_tokenizer **out_extended);
@@ -146,10 +156,15 @@ STC_MUST_USE stc_status stc_decoder_create(const stc_tokenizer *tokenizer, bool 
 void stc_decoder_destroy(stc_decoder *decoder);
 
 // Gives the text that these ids add, with a zero after it, valid until the decoder's next call. An
-// unfinished character is held back, and so is a space that a later token may remove, unless they
-// are the `last`: then another text may follow.
+// unfinished character is held back, and so are a run of tokens such as <0x0A> and a space that a
+// later token may remove, unless they are the `last`: then another text may follow.
 STC_MUST_USE stc_status stc_decoder_feed(stc_decoder *decoder, const int32_t *ids, int64_t count,
                                          bool last, const char **out_text, int64_t *out_size);
+
+// Gives the whole characters that are held back, whatever follows, and goes on with the same text.
+// So a decoder that was fed a prompt and flushed gives just what continues it, first space and all.
+STC_MUST_USE stc_status stc_decoder_flush(stc_decoder *decoder, const char **out_text,
+                                          int64_t *out_size);
 
 STC_END_DECLARATIONS
 

@@ -25,7 +25,7 @@ typedef struct stc_new_rows {
     int64_t source_vocabulary;
     token_table *tables;
     int count;
-    stc_new_token tokens[];
+    stc_new_token tokens[]; // whose pieces are gone once the tables are made
 } stc_new_rows;
 
 void stc_new_rows_destroy(stc_new_rows *rows) {
@@ -48,11 +48,9 @@ static stc_status read_source(const stc_new_rows *rows, const token_table *table
 // Copies what a token's row has in common with the range of `count` elements from `first` on.
 static void overlay_row(const float *row, int64_t width, int64_t token, int64_t first,
                         int64_t count, float *out_values) {
-    for (int64_t column = 0; column < width; column++) {
-        int64_t at = token * width + column - first;
-        if (at >= 0 && at < count)
-            out_values[at] = row[column];
-    }
+    int64_t start = token * width - first, end = start + width < count ? start + width : count;
+    for (int64_t at = start > 0 ? start : 0; at < end; at++)
+        out_values[at] = row[at - start];
 }
 
 static stc_status read_weights(void *context, const stc_parameter_info *info, int64_t first,
@@ -111,6 +109,25 @@ static stc_status find_mean(const stc_new_rows *rows, const token_table *table, 
     return status;
 }
 
+// As under any weighted mean, the logit stays among those of the rows that go into it. Noise in its
+// place could give a new token most of the probability, where a few channels are very large.
+static stc_status blend_pieces(const stc_new_rows *rows, const token_table *table,
+                               stc_new_token token, float *row) {
+    static const float own_share = 0.25f;
+    float *piece = calloc((size_t)table->width, sizeof *piece);
+    stc_status status = piece ? STC_OK : stc_out_of_memory();
+    for (int64_t column = 0; column < table->width; column++)
+        row[column] *= own_share;
+    float share = (1 - own_share) / (float)token.piece_count;
+    for (int64_t index = 0; piece && index < token.piece_count && !status; index++) {
+        status = read_source(rows, table, token.pieces[index] * table->width, table->width, piece);
+        for (int64_t column = 0; column < table->width; column++)
+            row[column] += share * piece[column];
+    }
+    free(piece);
+    return status;
+}
+
 static stc_status add_table(stc_new_rows *rows, const stc_parameter_info *info) {
     int64_t width = stc_type_elements(info->type) / rows->source_vocabulary;
     size_t row_bytes = (size_t)width * sizeof(float);
@@ -130,6 +147,8 @@ static stc_status add_table(stc_new_rows *rows, const stc_parameter_info *info) 
             memcpy(row, mean, row_bytes);
         else
             STC_TRY(read_source(rows, table, like * width, width, row));
+        if (rows->tokens[index].piece_count > 0)
+            STC_TRY(blend_pieces(rows, table, rows->tokens[index], row));
     }
     return STC_OK;
 }
@@ -148,6 +167,12 @@ static stc_status check_tokens(const stc_language_model *language_model,
                             "cannot add the token %d like the token %d; an id must be below %d, "
                             "and that of the other below the model's %" PRId64,
                             token.id, token.like, STC_MOST_ENTRIES, language_model->vocabulary);
+        for (int64_t at = 0; at < token.piece_count; at++)
+            if (token.pieces[at] < 0 || token.pieces[at] >= language_model->vocabulary)
+                return stc_fail(STC_INVALID,
+                                "cannot add the token %d, whose piece %d is not among the model's "
+                                "%" PRId64 " tokens",
+                                token.id, token.pieces[at], language_model->vocabulary);
     }
     return STC_OK;
 }

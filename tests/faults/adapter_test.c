@@ -8,7 +8,7 @@ COMMAND_SUITE(adapter);
 
 static stc_status use_adapter(stc_language_model *model) {
     STC_TRY(stc_language_model_open("run/model", NULL, model));
-    STC_TRY(stc_language_model_add_tokens(model, &(stc_new_token){257, STC_NO_TOKEN}, 1));
+    STC_TRY(stc_language_model_add_tokens(model, &(stc_new_token){257, .like = STC_NO_TOKEN}, 1));
     STC_TRY(stc_language_model_attach(model, "attached", NULL));
     STC_TRY(stc_language_model_export(model, NULL, "again", NULL));
     return stc_language_model_export(model, NULL, "merged", &(stc_export_options){.merge = true});

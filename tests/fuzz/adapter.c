@@ -24,7 +24,7 @@ static void prepare(void) {
     stc_language_model_close(&model);
     REQUIRE_OK(
         stc_language_model_open("base", &(stc_language_model_options){.lora_rank = 2}, &model));
-    REQUIRE_OK(stc_language_model_add_tokens(&model, &(stc_new_token){6, 1}, 1));
+    REQUIRE_OK(stc_language_model_add_tokens(&model, &(stc_new_token){6, .like = 1}, 1));
     write_fresh(&model, "adapter");
     stc_language_model_close(&model);
 

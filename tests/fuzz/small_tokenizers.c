@@ -53,6 +53,38 @@ bytes t5_like(void) {
         "'content': '▁'}]}, " UNIGRAM_PARTS "}");
 }
 
+#define PIECES                                                                                     \
+    "'model': {'type': 'BPE', 'byte_fallback': true, 'fuse_unk': true, 'unk_token': '<unk>', "     \
+    "'vocab': {'<unk>': 0, '<0x0A>': 1, '<0xC3>': 2, '<0xA9>': 3, '▁': 4, 'a': 5, 'e': 6, "      \
+    "'h': 7, 't': 8, 'aa': 9, 'he': 10, '▁t': 11, '▁the': 12, '▁▁': 13, 'a▁': 14}, "     \
+    "'merges': ['a a', 'h e', ['▁', 't'], '▁t he', '▁ ▁', 'a ▁']}"
+#define MARK_SPACES "{'type': 'Replace', 'pattern': {'String': ' '}, 'content': '▁'}"
+#define DECODERS(more)                                                                             \
+    "'decoder': {'type': 'Sequence', 'decoders': [{'type': 'Replace', 'pattern': {'String': "      \
+    "'▁'}, 'content': ' '}, {'type': 'ByteFallback'}, {'type': 'Fuse'}" more "]}, "
+
+bytes llama2_like(void) {
+    return formatted_json(
+        "{'added_tokens': ['<unk>', {'content': '<|im_end|>', 'normalized': true}], "
+        "'normalizer': {'type': 'Sequence', 'normalizers': [{'type': 'Prepend', 'prepend': '▁'}, "
+        "%s]}, %s%s}",
+        MARK_SPACES, DECODERS(", {'type': 'Strip', 'content': ' ', 'start': 1, 'stop': 1}"),
+        PIECES);
+}
+
+bytes mistral_like(void) {
+    return formatted_json("{'added_tokens': ['<|im_end|>'], 'pre_tokenizer': {'type': 'Metaspace', "
+                          "'prepend_scheme': 'first', 'split': false}, %s%s}",
+                          DECODERS(""), PIECES);
+}
+
+bytes gemma_like(void) {
+    return formatted_json("{'added_tokens': [{'content': '▁▁', 'special': false}], "
+                          "'normalizer': %s, 'pre_tokenizer': {'type': 'Split', 'pattern': "
+                          "{'String': 'e'}, 'behavior': 'MergedWithPrevious'}, %s%s}",
+                          MARK_SPACES, DECODERS(""), PIECES);
+}
+
 bytes oddly_built(void) {
     return formatted_json(
         "{'added_tokens': [{'content': 'The', 'special': false, 'single_word': true}, "

@@ -10,6 +10,9 @@ bytes qwen_like(void);
 bytes llama_like(void);
 bytes bert_like(void);
 bytes t5_like(void);
+bytes llama2_like(void);
+bytes mistral_like(void);
+bytes gemma_like(void);
 bytes oddly_built(void);
 
 // The members of a tokenizer.json that follow its normalizer, with ' for ".

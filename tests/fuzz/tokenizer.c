@@ -10,6 +10,9 @@ static void prepare(void) {
         text_of("The aaaaa the  é e\u0323\u0301 猫 111.\n\n<|im_end|> [SEP] \u1100\u1161 İ ");
     ADD_SEED(text, gpt2_like());
     ADD_SEED(text, llama_like());
+    ADD_SEED(text, llama2_like());
+    ADD_SEED(text, mistral_like());
+    ADD_SEED(text, gemma_like());
     ADD_SEED(text, oddly_built());
     ADD_SEED(text, t5_like(), formatted_json("{'clean_up_tokenization_spaces': true}"));
     ADD_SEED(text, qwen_like(),
@@ -137,6 +140,7 @@ const target tokenizer_target = {
     "single_word lstrip rstrip add_prefix_space use_regex ignore_merges fuse_unk unk_token prefix "
     "continuing_subword_prefix byte_fallback dropout clean_text handle_chinese_chars lowercase "
     "strip_accents bos_token eos_token extra_special_tokens chat_template normalizer decoder "
+    "Prepend ByteFallback Fuse MergedWithPrevious MergedWithNext Contiguous start stop <0x20> "
     "( ) (?: (?= (?! (?> (?i: | + * ? +? {2} {1,3} [ [^ ] . \\\\s \\\\S \\\\d \\\\p{Lu} \\\\P{M} "
     "{{ }} {% %} \u0301 \u0344 \u11a8 \u2003 \ufb03 \U0001f600 aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa",
     prepare,

@@ -140,13 +140,14 @@ Test(language_model, new_tokens_start_as_another_or_as_the_mean_and_leave_the_re
                                           .freeze_count = 1};
     must_succeed(
         stc_language_model_open("m", &(stc_language_model_options){.lora_rank = 2}, &grown));
-    must_refuse(stc_language_model_add_tokens(&grown, &(stc_new_token){5, 1}, 1),
+    must_refuse(stc_language_model_add_tokens(&grown, &(stc_new_token){5, .like = 1}, 1),
                 "bert model under LoRA");
     stc_language_model_close(&grown);
     must_succeed(stc_language_model_open("m", NULL, &plain));
     must_succeed(stc_language_model_open("m", &options, &grown));
-    must_refuse(stc_language_model_add_tokens(&grown, &(stc_new_token){5, 4}, 1), "the model's 4");
-    stc_new_token tokens[] = {{3, 1}, {5, 2}, {6, STC_NO_TOKEN}};
+    must_refuse(stc_language_model_add_tokens(&grown, &(stc_new_token){5, .like = 4}, 1),
+                "the model's 4");
+    stc_new_token tokens[] = {{3, .like = 1}, {5, .like = 2}, {6, .like = STC_NO_TOKEN}};
     must_succeed(stc_language_model_add_tokens(&grown, tokens, STC_COUNT(tokens)));
     must_refuse(stc_language_model_add_tokens(&grown, tokens, 1), "add all at once");
     cr_expect_eq(grown.vocabulary, 7);
@@ -234,7 +235,7 @@ static void expect_stored_as(const char *source, bool without_weights, stc_stora
     stc_language_model_options options = {
         .freeze = (const char *[]){"wte.*"}, .freeze_count = 1, .without_weights = without_weights};
     must_succeed(stc_language_model_open(source, &options, &opened));
-    must_succeed(stc_language_model_add_tokens(&opened, &(stc_new_token){9, 1}, 1));
+    must_succeed(stc_language_model_add_tokens(&opened, &(stc_new_token){9, .like = 1}, 1));
     cr_expect_eq(stc_model_parameter(opened.model, (stc_parameter){1})->options.storage, format,
                  "%s", source);
     cr_expect_not(stc_model_parameter(opened.model, (stc_parameter){2})->options.storage);

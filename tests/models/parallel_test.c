@@ -131,7 +131,8 @@ Test(parallel, also_with_lora) {
 
 // Each tp rank's part of a weight is whole blocks.
 Test(parallel, exact_sharding_keeps_the_bits_with_a_quantized_base_and_added_tokens) {
-    static const stc_new_token tokens[] = {{3, STC_NO_TOKEN}, {SMALL_VOCABULARY, 4}};
+    static const stc_new_token tokens[] = {{3, .like = STC_NO_TOKEN},
+                                           {SMALL_VOCABULARY, .like = 4}};
     const char *changes =
         WITH_DROPOUT ", \"hidden_size\": 128, \"num_attention_heads\": 4, "
                      "\"num_key_value_heads\": 4, \"head_dim\": 32, \"intermediate_size\": 128, "

@@ -89,7 +89,7 @@ Test(t5, lora_and_quantizing_take_the_linear_layers_of_both_stacks_and_no_table)
     for (stc_parameter each = {1}; stc_model_parameter(lm.model, each); each.id++)
         quantized += stc_model_parameter(lm.model, each)->options.storage == STC_STORAGE_INT8;
     cr_expect_eq(quantized, matrices);
-    must_refuse(stc_language_model_add_tokens(&lm, &(stc_new_token){3, STC_NO_TOKEN}, 1),
+    must_refuse(stc_language_model_add_tokens(&lm, &(stc_new_token){3, .like = STC_NO_TOKEN}, 1),
                 "cannot add tokens to a t5 model under LoRA");
     stc_language_model_close(&lm);
 }

@@ -13,6 +13,7 @@ from tokenizers import Tokenizer, models
 from transformers import AutoTokenizer, TokenizersBackend
 
 import tokens_chats as chats
+import tokens_sentencepiece as sentencepiece
 import tokens_sources as sources
 import tokens_texts as texts
 import tokens_unigram as unigram
@@ -159,6 +160,13 @@ def checks(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, It
     yield (
         "ids with random Unigram pipelines",
         unigram.pipeline_differences(library, scratch, options.seed, options.random_texts // 2),
+    )
+
+    for name in sentencepiece.BUILT:
+        yield f"ids with {name}", differences(library, sentencepiece.build(name, scratch), options)
+    yield (
+        "ids with random pipelines that fall back to bytes",
+        sentencepiece.pipeline_differences(library, scratch, options.seed, options.random_texts),
     )
 
     known, unknown = chats.templates()

@@ -98,7 +98,7 @@ static stc_status add_to_model(engine *e, const markers *all, const stc_tokenize
     int count = 0;
     for (int index = 0; index < all->count; index++) {
         const char *spelling = all->spellings[index];
-        stc_new_token token = {stc_tokenizer_find(e->tokenizer, spelling), STC_NO_TOKEN};
+        stc_new_token token = {stc_tokenizer_find(e->tokenizer, spelling), .like = STC_NO_TOKEN};
         if (token.id < model->vocabulary && has_token(trained, spelling))
             continue;
         if (strcmp(spelling, all->end_of_turn) == 0)

@@ -46,9 +46,13 @@ static void mark(printer *p, bool scored) {
 }
 
 static stc_status print_token(printer *p, int32_t token, int32_t target, bool last) {
-    mark(p, target != STC_IGNORE);
     const char *text = NULL;
     int64_t size = 0;
+    if (p->decoder && p->marking != (target != STC_IGNORE)) { // what it holds precedes the mark
+        STC_TRY(stc_decoder_flush(p->decoder, &text, &size));
+        result_print_text(text, (size_t)size);
+    }
+    mark(p, target != STC_IGNORE);
     if (p->decoder && stc_tokenizer_spelling(p->tokenizer, token)) {
         STC_TRY(stc_decoder_feed(p->decoder, &token, 1, last, &text, &size));
         result_print_text(text, (size_t)size);

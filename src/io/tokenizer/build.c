@@ -14,6 +14,14 @@ stc_status stc_tokenizer_add_filter(stc_tokenizer *tokenizer, stc_filter_run *ru
     return stc_heap_status(&tokenizer->heap);
 }
 
+stc_status stc_tokenizer_add_prefix_filter(stc_tokenizer *tokenizer, stc_filter_run *run,
+                                           const void *settings) {
+    _Static_assert(STC_MOST_FILTERS <= 64, "each has a bit");
+    STC_TRY(stc_tokenizer_add_filter(tokenizer, run, settings));
+    tokenizer->prefix_filters |= (uint64_t)1 << (tokenizer->filters.count - 1);
+    return STC_OK;
+}
+
 stc_status stc_tokenizer_allow_growth(stc_tokenizer *tokenizer, int64_t factor) {
     tokenizer->growth = stc_max(tokenizer->growth, 1) * stc_max(factor, 1);
     STC_REQUIRE(tokenizer->growth <= STC_MOST_GROWTH,
@@ -91,7 +99,7 @@ static stc_status enter(stc_tokenizer *tokenizer, int32_t id, const char *spelli
     const char *other = tokenizer->entries[id].spelling;
     STC_REQUIRE(!other || strcmp(other, spelling) == 0,
                 "the tokens \"%.60s\" and \"%.60s\" both have the id %d", other, spelling, id);
-    tokenizer->entries[id] = (stc_token_entry){spelling, special};
+    tokenizer->entries[id] = (stc_token_entry){spelling, spelling, special};
     return STC_OK;
 }
 
@@ -103,7 +111,7 @@ static stc_status list_by_id(stc_tokenizer *tokenizer) {
         return stc_out_of_memory();
     const char *text = vocabulary->texts; // of which a list may have one twice
     for (int32_t id = 0; vocabulary->is_list && id < vocabulary->count; text += strlen(text) + 1)
-        tokenizer->entries[id++].spelling = text;
+        tokenizer->entries[id++] = (stc_token_entry){text, text, false};
     for (uint64_t at = 0; at <= vocabulary->slot_mask; at++)
         if (vocabulary->slots[at].text)
             STC_TRY(enter(tokenizer, vocabulary->slots[at].id, vocabulary->slots[at].text, false));
@@ -130,7 +138,7 @@ static stc_status load_chain(stc_tokenizer *tokenizer, const json_t *root, model
     STC_TRY(stc_status_wrap(type.load(tokenizer, stc_field(root, "model")), "model"));
     STC_TRY(stc_status_wrap(stc_post_processor_load(tokenizer, stc_field(root, "post_processor")),
                             "post_processor"));
-    return load_part(tokenizer, root, "decoder", stc_decoders, NULL);
+    return load_part(tokenizer, root, "decoder", stc_decoders, "decoders");
 }
 
 static bool truncates_left(const json_t *root, const json_t *config) {

@@ -59,6 +59,12 @@ void stc_encoder_destroy(stc_encoder *encoder) {
     stc_free(encoder);
 }
 
+void stc_encoder_omit_prefix(stc_encoder *encoder) {
+    for (int index = 1; index < encoder->instance_count; index++)
+        encoder->instances[index].state.begun =
+            encoder->tokenizer->prefix_filters >> (index - 1) & 1;
+}
+
 static void restart(stc_encoder *encoder) {
     encoder->fed_bytes = 0;
     encoder->opened = encoder->past_added_token = false;

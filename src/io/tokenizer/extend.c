@@ -1,5 +1,6 @@
-// A copy of a tokenizer with more special tokens, in every file that lists such tokens.
+// A copy of a tokenizer with more added tokens, in every file that lists such tokens.
 #include "base/memory.h"
+#include "io/text/utf8.h"
 #include "io/tokenizer/tokenizer.h"
 
 #include <stdio.h>
@@ -14,21 +15,37 @@ static stc_status list_token(json_t *list, stc_added_token token) {
     return json_array_append_new(list, entry) ? stc_out_of_memory() : STC_OK;
 }
 
+typedef struct additions {
+    const stc_token_addition *items;
+    int count;
+} additions;
+
+static stc_status check_text(const char *text) {
+    int64_t size = (int64_t)strlen(text), valid = stc_utf8_valid_size(text, size);
+    STC_REQUIRE(size > 0, "a token cannot be empty");
+    STC_REQUIRE(valid == size, "the token that starts with \"%.*s\" is not UTF-8", (int)valid,
+                text);
+    return stc_check_token_size(text);
+}
+
 // Ids follow from the order, so the tokens that only the config names are listed too.
-static stc_status list_tokens(const stc_tokenizer *base, const char *const *more, json_t *list) {
+static stc_status list_tokens(const stc_tokenizer *base, additions more, json_t *list) {
     for (int index = 0; index < base->added.count; index++)
         STC_TRY(list_token(list, base->added.items[index]));
     int32_t next_id = stc_added_token_next_id(base);
-    for (const char *const *token = more; *token; token++) {
-        bool is_listed = stc_added_token_find(base, *token);
-        for (const char *const *earlier = more; earlier < token; earlier++)
-            is_listed |= strcmp(*earlier, *token) == 0;
+    for (const stc_token_addition *each = more.items; each < more.items + more.count; each++) {
+        bool is_listed = stc_added_token_find(base, each->text);
+        for (const stc_token_addition *earlier = more.items; earlier < each; earlier++)
+            is_listed |= strcmp(earlier->text, each->text) == 0;
         if (is_listed)
             continue;
-        int32_t id = stc_tokenizer_find(base, *token);
-        STC_REQUIRE(**token, "a special token cannot be empty");
-        STC_TRY(list_token(
-            list, (stc_added_token){*token, id == STC_NO_TOKEN ? next_id++ : id, .special = true}));
+        STC_TRY(check_text(each->text));
+        int32_t id = stc_tokenizer_find(base, each->text);
+        // Under Prepend, a normalized token would be found only after a space.
+        stc_added_token token = {each->text, id == STC_NO_TOKEN ? next_id++ : id,
+                                 .special = each->special,
+                                 .normalized = !each->special && !base->has_prepend};
+        STC_TRY(list_token(list, token));
     }
     return STC_OK;
 }
@@ -86,7 +103,7 @@ static stc_status set_token_lists(stc_tokenizer *copy, json_t *objects[], json_t
 }
 
 // With nothing new, the files and so the digest stay as they are.
-static stc_status extend(const stc_tokenizer *base, const char *const *more, stc_tokenizer *copy,
+static stc_status extend(const stc_tokenizer *base, additions more, stc_tokenizer *copy,
                          json_t *objects[]) {
     STC_TRY(copy_files(base, copy, objects));
     json_t *list = json_array();
@@ -101,19 +118,36 @@ static stc_status extend(const stc_tokenizer *base, const char *const *more, stc
     return grows && base->files[STC_ADDED_TOKENS_JSON].bytes ? set_added_tokens_file(copy) : STC_OK;
 }
 
-stc_status stc_tokenizer_extend(const stc_tokenizer *tokenizer, const char *const *special_tokens,
-                                stc_tokenizer **out_extended) {
+stc_status stc_tokenizer_add_tokens(const stc_tokenizer *tokenizer,
+                                    const stc_token_addition *tokens, int count,
+                                    stc_tokenizer **out_extended) {
     *out_extended = NULL;
     stc_tokenizer *copy = stc_allocate(1, sizeof *copy);
     if (!copy)
         return stc_out_of_memory();
     json_t *objects[STC_JSON_FILES] = {0};
-    stc_status status = extend(tokenizer, special_tokens, copy, objects);
+    stc_status status = extend(tokenizer, (additions){tokens, count}, copy, objects);
     for (int file = 0; file < STC_JSON_FILES; file++)
         json_decref(objects[file]);
     if (status)
         stc_tokenizer_destroy(copy);
     else
         *out_extended = copy;
+    return status;
+}
+
+stc_status stc_tokenizer_extend(const stc_tokenizer *tokenizer, const char *const *special_tokens,
+                                stc_tokenizer **out_extended) {
+    *out_extended = NULL;
+    int count = 0;
+    while (special_tokens[count])
+        count++;
+    stc_token_addition *tokens = stc_allocate(count + 1, sizeof *tokens);
+    if (!tokens)
+        return stc_out_of_memory();
+    for (int index = 0; index < count; index++)
+        tokens[index] = (stc_token_addition){special_tokens[index], .special = true};
+    stc_status status = stc_tokenizer_add_tokens(tokenizer, tokens, count, out_extended);
+    stc_free(tokens);
     return status;
 }

@@ -228,7 +228,7 @@ int32_t stc_tokenizer_find(const stc_tokenizer *tokenizer, const char *spelling)
 }
 
 const char *stc_tokenizer_spelling(const stc_tokenizer *tokenizer, int32_t id) {
-    return id >= 0 && id < tokenizer->size ? tokenizer->entries[id].spelling : NULL;
+    return id >= 0 && id < tokenizer->size ? tokenizer->entries[id].content : NULL;
 }
 
 bool stc_tokenizer_is_special(const stc_tokenizer *tokenizer, int32_t id) {

@@ -3,6 +3,7 @@
 #define STC_IO_TOKENIZER_TOKENIZER_H
 
 #include "base/heap.h"
+#include "io/tokenizer/components/decoder_steps.h"
 #include "io/tokenizer/components/filter.h"
 #include "io/tokenizer/fields.h"
 #include "io/tokenizer/vocabulary.h"
@@ -29,7 +30,8 @@ typedef struct stc_added_token {
 } stc_added_token;
 
 typedef struct stc_token_entry {
-    const char *spelling; // NULL for an id that no token has
+    const char *spelling; // as it is sought and decoded; NULL for an id that no token has
+    const char *content;  // as the files have it, which differs if it is normalized
     bool special;
 } stc_token_entry;
 
@@ -50,7 +52,7 @@ typedef enum stc_decoding {
     STC_DECODE_SPACED, // as the package does with no decoder
     STC_DECODE_BYTES,
     STC_DECODE_WORD_PIECES,
-    STC_DECODE_METASPACE,
+    STC_DECODE_IN_STEPS,
 } stc_decoding;
 
 // The settings of a Metaspace pre-tokenizer or decoder.
@@ -79,17 +81,19 @@ struct stc_tokenizer {
 
     STC_LIST(stc_filter) filters;
     STC_LIST(stc_pattern *) patterns;
-    int64_t growth;   // the most bytes that the filters' replacements make of one, or 0
-    bool byte_level;  // the pre-tokenizers end by spelling each byte as a character
+    uint64_t prefix_filters; // a bit for each that may start a piece with a dummy prefix
+    int64_t growth;          // the most bytes that the filters' replacements make of one, or 0
+    bool byte_level;         // the pre-tokenizers end by spelling each byte as a character
     bool hides_start; // after the filters so far, the first piece may not start where the text does
     bool has_replace; // whose match at the start leaves a space that is not at the start's offset
+    bool has_prepend; // which gives each normalized added token a prefix too
     bool ids_are_bytes;
     bool truncates_left;
     stc_text_template single, pair;
     STC_LIST(int32_t) before, after; // the frame: the special tokens of `single`
 
     const char *continuation_prefix;
-    stc_metaspace metaspace;
+    STC_LIST(stc_decoder_step) decoder_steps;
     stc_decoding decoding;
     bool tidies_spaces;    // within each token
     bool cleans_up_spaces; // in the whole text, as the config asks of transformers
@@ -100,6 +104,10 @@ struct stc_tokenizer {
 // Appends a filter to the chain. `settings` must live as long as the tokenizer.
 STC_MUST_USE stc_status stc_tokenizer_add_filter(stc_tokenizer *tokenizer, stc_filter_run *run,
                                                  const void *settings);
+
+// Likewise for one that adds a prefix only while its state has not `begun`.
+STC_MUST_USE stc_status stc_tokenizer_add_prefix_filter(stc_tokenizer *tokenizer,
+                                                        stc_filter_run *run, const void *settings);
 
 // Counts a filter that makes up to `factor` bytes of one, and refuses a chain that makes too many.
 STC_MUST_USE stc_status stc_tokenizer_allow_growth(stc_tokenizer *tokenizer, int64_t factor);
@@ -116,10 +124,14 @@ extern const stc_component stc_normalizers[], stc_pre_tokenizers[], stc_decoders
 
 // Those of them that have files of their own.
 STC_MUST_USE stc_status stc_precompiled_load(stc_tokenizer *tokenizer, const json_t *object);
+STC_MUST_USE stc_status stc_prepend_load(stc_tokenizer *tokenizer, const json_t *object);
 STC_MUST_USE stc_status stc_replace_load(stc_tokenizer *tokenizer, const json_t *object);
 STC_MUST_USE stc_status stc_strip_load(stc_tokenizer *tokenizer, const json_t *object);
 STC_MUST_USE stc_status stc_metaspace_load(stc_tokenizer *tokenizer, const json_t *object);
 STC_MUST_USE stc_status stc_metaspace_read(const json_t *object, stc_metaspace *settings);
+
+// Refuses a Sequence that mixes ByteLevel or WordPiece with other decoders.
+STC_MUST_USE stc_status stc_decoding_choose(stc_tokenizer *tokenizer, stc_decoding decoding);
 
 // Sets the templates and the frame. `object` may be NULL.
 STC_MUST_USE stc_status stc_post_processor_load(stc_tokenizer *tokenizer, const json_t *object);
@@ -128,7 +140,7 @@ STC_MUST_USE stc_status stc_post_processor_load(stc_tokenizer *tokenizer, const 
 int stc_template_count(const stc_text_template *template, int32_t id);
 
 // Each adds the chain's last filter, and needs the vocabulary and the pre-tokenizers.
-STC_MUST_USE stc_status stc_bpe_load(stc_tokenizer *tokenizer, const json_t *model);
+STC_MUST_USE stc_status stc_bpe_load(stc_tokenizer *tokenizer, const json_t *object);
 STC_MUST_USE stc_status stc_unigram_load(stc_tokenizer *tokenizer, const json_t *model);
 STC_MUST_USE stc_status stc_wordpiece_load(stc_tokenizer *tokenizer, const json_t *model);
 
@@ -176,6 +188,14 @@ json_t *stc_byte_tokenizer_json(void);
 json_t *stc_byte_tokenizer_config(void);
 
 // ---- Encoding ----
+
+// Appends the ids of a pair's second text, which goes on from the first without changing that one's
+// own ids. So it gets no dummy prefix, unless the two as one text would have one there.
+STC_MUST_USE stc_status stc_tokenizer_encode_continuation(const stc_tokenizer *tokenizer,
+                                                          stc_text_pair pair, stc_tokens *tokens);
+
+// The next text gets no dummy prefix at its very start.
+void stc_encoder_omit_prefix(stc_encoder *encoder);
 
 // Appends the ids that an encoder would still give if its text ended here. `scratch` is another
 // encoder of the same tokenizer and framing, between texts, which does the work.

@@ -44,6 +44,13 @@ int32_t stc_vocabulary_find(const stc_vocabulary *vocabulary, const char *text, 
     return slot->text ? slot->id : STC_NO_TOKEN;
 }
 
+stc_status stc_vocabulary_require(const stc_vocabulary *vocabulary, const char *text, int64_t size,
+                                  int32_t *out_id) {
+    *out_id = stc_vocabulary_find(vocabulary, text, size);
+    STC_REQUIRE(*out_id != STC_NO_TOKEN, "\"%.*s\" is not in the vocabulary", (int)size, text);
+    return STC_OK;
+}
+
 // All the starts share the digests of their whole words, which keeps this linear.
 int32_t stc_vocabulary_find_start(const stc_vocabulary *vocabulary, const char *text, int64_t size,
                                   int64_t least, int64_t *out_size) {

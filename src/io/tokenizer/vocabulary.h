@@ -33,6 +33,10 @@ void stc_vocabulary_clear(stc_vocabulary *vocabulary);
 // An id, or STC_NO_TOKEN.
 int32_t stc_vocabulary_find(const stc_vocabulary *vocabulary, const char *text, int64_t size);
 
+// Refuses a spelling that is not there.
+STC_MUST_USE stc_status stc_vocabulary_require(const stc_vocabulary *vocabulary, const char *text,
+                                               int64_t size, int32_t *out_id);
+
 // The longest token that starts the text and has more than `least` bytes, or STC_NO_TOKEN.
 int32_t stc_vocabulary_find_start(const stc_vocabulary *vocabulary, const char *text, int64_t size,
                                   int64_t least, int64_t *out_size);

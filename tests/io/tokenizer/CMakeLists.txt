@@ -4,6 +4,6 @@ stc_add_tests(tokenizer
     chat/chat_test.c components/added_tokens_test.c components/bpe_test.c
     components/decoder_test.c components/normalizers_test.c components/pre_tokenizers_test.c
     components/precompiled_test.c components/unigram_test.c components/wordpiece_test.c
-    ../scratch.c)
+    components/character_bpe_test.c continuation_test.c ../scratch.c)
 # allocation_test.c stands between the library and the system's allocator.
 target_link_options(test_tokenizer PRIVATE LINKER:--wrap=calloc)

@@ -87,6 +87,15 @@ static void add_token(json_t *vocabulary, const char *spelling) {
         cr_assert_eq(json_object_set_new(vocabulary, spelling, json_integer(id)), 0);
 }
 
+static void add_merges(json_t *model, const char *merges) {
+    for (char *rest = formatted("%s", merges), *merge; (merge = strtok_r(rest, ",", &rest));) {
+        json_array_append_new(json_object_get(model, "merges"), json_string(merge));
+        char *space = merge + strcspn(merge, " ");
+        memmove(space, space + 1, strlen(space));
+        add_token(json_object_get(model, "vocab"), merge);
+    }
+}
+
 void put_bpe(const char *merges, const char *changes) {
     json_t *model = object_of("'type': 'BPE', 'vocab': {}, 'merges': []");
     json_t *vocabulary = json_object_get(model, "vocab");
@@ -96,15 +105,34 @@ void put_bpe(const char *merges, const char *changes) {
         utf8proc_encode_char(visible ? byte : stand_in++, spelling);
         add_token(vocabulary, (char *)spelling);
     }
-    for (char *rest = formatted("%s", merges), *merge; (merge = strtok_r(rest, ",", &rest));) {
-        json_array_append_new(json_object_get(model, "merges"), json_string(merge));
-        char *space = merge + strcspn(merge, " ");
-        memmove(space, space + 1, strlen(space));
-        add_token(vocabulary, merge);
-    }
+    add_merges(model, merges);
     put_changed(object_of("'pre_tokenizer': {'type': 'ByteLevel', 'add_prefix_space': false},"
                           "'decoder': {'type': 'ByteLevel'}"),
                 model, changes);
+}
+
+void put_sentencepiece(const char *merges, const char *changes) {
+    static const char *const others[] = {"<unk>", "<s>", "</s>", "▁", "a", "b", "c", "é"};
+    json_t *model = object_of("'type': 'BPE', 'vocab': {}, 'merges': [], 'unk_token': '<unk>',"
+                              "'fuse_unk': true, 'byte_fallback': true");
+    for (int id = 0; id < 256 + STC_COUNT(others); id++)
+        add_token(json_object_get(model, "vocab"),
+                  id < 256 ? formatted("<0x%02X>", id) : others[id - 256]);
+    add_merges(model, merges);
+    put_changed(object_of("'added_tokens': ['<unk>', '<s>', '</s>'],"
+                          "'normalizer': {'type': 'Sequence', 'normalizers': ["
+                          "  {'type': 'Prepend', 'prepend': '▁'},"
+                          "  {'type': 'Replace', 'pattern': {'String': ' '}, 'content': '▁'}]},"
+                          "'decoder': {'type': 'Sequence', 'decoders': ["
+                          "  {'type': 'Replace', 'pattern': {'String': '▁'}, 'content': ' '},"
+                          "  {'type': 'ByteFallback'}, {'type': 'Fuse'},"
+                          "  {'type': 'Strip', 'content': ' ', 'start': 1, 'stop': 0}]}"),
+                model, changes);
+}
+
+const stc_tokenizer *sample_sentencepiece(const char *merges, const char *changes) {
+    put_sentencepiece(merges, changes);
+    return opened(".");
 }
 
 void put_wordpiece(const char *tokens, const char *changes) {

@@ -27,7 +27,11 @@ void put_wordpiece(const char *tokens, const char *changes);
 // T5's pipeline, with no normalizer. The ids count from 0 through </s>, <unk>, ▁ and `pieces`, as
 // "['a', -2], ['b', -3]".
 void put_unigram(const char *pieces, const char *changes);
+// Llama 2's pipeline. A byte's token has its value as its id, and <unk>, <s>, </s>, ▁, the letters
+// a to c, é and those that `merges` make follow.
+void put_sentencepiece(const char *merges, const char *changes);
 
+const stc_tokenizer *sample_sentencepiece(const char *merges, const char *changes);
 const stc_tokenizer *sample_bpe(const char *merges, const char *changes);
 const stc_tokenizer *sample_wordpiece(const char *tokens, const char *changes);
 const stc_tokenizer *sample_unigram(const char *pieces, const char *changes);

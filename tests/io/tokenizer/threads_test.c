@@ -6,7 +6,7 @@
 
 TOKENIZER_SUITE(text_on_threads);
 
-enum { PIECE = STC_TEXT_PIECE_BYTES, KINDS = 5 };
+enum { PIECE = STC_TEXT_PIECE_BYTES, KINDS = 7 };
 
 static const stc_tokenizer *tokenizer_of_kind(int kind) {
     static const char pieces[] = "['a', -2], ['aa', -3], ['\u2581the', -3], ['1', -4], ['e', -4]";
@@ -23,6 +23,12 @@ static const stc_tokenizer *tokenizer_of_kind(int kind) {
         return sample_wordpiece("a,##a,the,1,##1,e", "");
     case 3:
         return sample_unigram(pieces, "");
+    case 4:
+        return sample_sentencepiece("▁ a,a a,▁ ▁,a ▁", "");
+    case 5:
+        return sample_sentencepiece("▁ a,a a,▁ ▁",
+                                    "'normalizer': null, 'pre_tokenizer': {'type': "
+                                    "'Metaspace', 'prepend_scheme': 'first', 'split': false}");
     default:
         return sample_unigram(pieces,
                               "'pre_tokenizer': {'type': 'Metaspace', 'prepend_scheme': 'first'}");

@@ -92,7 +92,7 @@ Test(mesh_model, a_run_that_changes_its_mesh_exports_the_bytes_of_one_that_does_
 }
 
 static void open_adapted(stc_language_model *opened) {
-    static const stc_new_token tokens[] = {{37, STC_NO_TOKEN}, {38, 4}};
+    static const stc_new_token tokens[] = {{37, .like = STC_NO_TOKEN}, {38, .like = 4}};
     stc_language_model_options options = {.lora_rank = 2, .quantize = STC_STORAGE_NF4};
     EXPECT_OK(stc_language_model_open("base", &options, opened));
     EXPECT_OK(stc_language_model_add_tokens(opened, tokens, STC_COUNT(tokens)));

@@ -29,6 +29,14 @@ static void empty_rows(batch *b) {
     }
 }
 
+// A decoder drops the space that starts a text, but not one that follows the prompt.
+static stc_status pass_prompt(stc_decoder *decoder, stc_token_run given) {
+    const char *text = NULL;
+    int64_t size = 0;
+    STC_TRY(stc_decoder_feed(decoder, given.ids, given.count, false, &text, &size));
+    return stc_decoder_flush(decoder, &text, &size);
+}
+
 // Each prompt has draws of its own, so that one that is repeated gets other texts.
 static stc_status begin_row(batch *b, int64_t row, int64_t number) {
     continuation *c = &b->rows[row];
@@ -39,7 +47,8 @@ static stc_status begin_row(batch *b, int64_t row, int64_t number) {
     c->reply.stop = b->prompts->current.stop_text;
     STC_TRY(stc_tokens_append(&c->ids, given.ids, given.count));
     STC_TRY(stc_generation_truncate(b->generation, row, 0));
-    return stc_decoder_create(b->engine->tokenizer, true, &c->decoder);
+    STC_TRY(stc_decoder_create(b->engine->tokenizer, true, &c->decoder));
+    return has_encoder(b->engine) || b->settings->chat ? STC_OK : pass_prompt(c->decoder, given);
 }
 
 stc_status batch_fill(batch *b, int64_t first) {

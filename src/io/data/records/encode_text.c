@@ -4,6 +4,7 @@
 #include <stagecoach/ops.h>
 
 #include "io/text/buffer.h"
+#include "io/tokenizer/tokenizer.h"
 
 #include <string.h>
 
@@ -80,7 +81,9 @@ stc_status stc_encode_pair(const stc_dataset_options *options, const json_t *pro
     STC_TRY(start_with_string(options, prompt, &record->ids));
     record->ids.count -= stc_tokenizer_frame(options->tokenizer).after_count;
     STC_TRY(label_the_rest(record, false));
-    STC_TRY(append_bare(options, completion, &record->ids));
+    stc_text_pair pair = {json_string_value(prompt), (int64_t)json_string_length(prompt),
+                          json_string_value(completion), (int64_t)json_string_length(completion)};
+    STC_TRY(stc_tokenizer_encode_continuation(options->tokenizer, pair, &record->ids));
     STC_TRY(close_text(options, record->labels.count, &record->ids));
     return label_the_rest(record, true);
 }

@@ -20,6 +20,7 @@ struct stc_decoder {
     bool begun;       // the text has had a token
     stc_buffer bytes; // between calls, the start of a character
     stc_buffer text;
+    stc_step_chain *steps;            // NULL unless it decodes in steps
     int matched[STC_COUNT(cleanups)]; // bytes at the text's end that each rule holds back
 };
 
@@ -59,24 +60,12 @@ static void tidy_spaces(stc_buffer *bytes, int64_t start) {
     }
 }
 
-// As in the package, the first token loses all of its spaces, and not only one at its start.
-static stc_status put_metaspaced(stc_decoder *decoder, const char *spelling) {
-    const stc_metaspace *settings = &decoder->tokenizer->metaspace;
-    bool keeps_spaces = decoder->begun || settings->scheme == STC_PREPEND_NEVER;
-    for (const char *mark; (mark = strstr(spelling, settings->replacement));) {
-        STC_TRY(stc_buffer_append(&decoder->bytes, spelling, mark - spelling));
-        STC_TRY(stc_buffer_append(&decoder->bytes, " ", keeps_spaces));
-        spelling = mark + settings->size;
-    }
-    return stc_buffer_append(&decoder->bytes, spelling, (int64_t)strlen(spelling));
-}
-
 static stc_status put_token(stc_decoder *decoder, const char *spelling) {
     const stc_tokenizer *tokenizer = decoder->tokenizer;
     if (tokenizer->decoding == STC_DECODE_BYTES)
         return put_byte_level(&decoder->bytes, spelling);
-    if (tokenizer->decoding == STC_DECODE_METASPACE)
-        return put_metaspaced(decoder, spelling);
+    if (tokenizer->decoding == STC_DECODE_IN_STEPS)
+        return stc_step_chain_feed(decoder->steps, spelling);
     const char *prefix = tokenizer->continuation_prefix;
     int64_t start = decoder->bytes.size;
     if (decoder->begun && prefix && strncmp(spelling, prefix, strlen(prefix)) == 0)
@@ -97,12 +86,21 @@ stc_status stc_decoder_create(const stc_tokenizer *tokenizer, bool skip_special,
     if (!*out_decoder)
         return stc_out_of_memory();
     **out_decoder = (stc_decoder){.tokenizer = tokenizer, .skips_special = skip_special};
-    return STC_OK;
+    if (tokenizer->decoding != STC_DECODE_IN_STEPS)
+        return STC_OK;
+    stc_status status =
+        stc_step_chain_create(tokenizer, &(*out_decoder)->bytes, &(*out_decoder)->steps);
+    if (status) {
+        stc_decoder_destroy(*out_decoder);
+        *out_decoder = NULL;
+    }
+    return status;
 }
 
 void stc_decoder_destroy(stc_decoder *decoder) {
     if (!decoder)
         return;
+    stc_step_chain_destroy(decoder->steps);
     stc_buffer_clear(&decoder->bytes);
     stc_buffer_clear(&decoder->text);
     stc_free(decoder);
@@ -156,8 +154,7 @@ static stc_status clean_up(struct cleanup rule, int *matched, bool last, const s
     return STC_OK;
 }
 
-// Metaspace's tokens are whole characters, so `bytes` is empty between calls, and serves as
-// scratch.
+// The steps give whole characters, so `bytes` is empty between calls, and serves as scratch.
 static stc_status clean_up_text(stc_decoder *decoder, bool last) {
     for (int index = 0; index < STC_COUNT(cleanups); index++) {
         stc_buffer text = decoder->text;
@@ -168,39 +165,63 @@ static stc_status clean_up_text(stc_decoder *decoder, bool last) {
     return STC_OK;
 }
 
-stc_status stc_decoder_feed(stc_decoder *decoder, const int32_t *ids, int64_t count, bool last,
-                            const char **out_text, int64_t *out_size) {
-    *out_text = "";
-    *out_size = 0;
-    for (int64_t index = 0; index < count; index++) {
-        const char *spelling = stc_tokenizer_spelling(decoder->tokenizer, ids[index]);
-        if (!spelling ||
-            (decoder->skips_special && stc_tokenizer_is_special(decoder->tokenizer, ids[index])))
-            continue;
-        STC_TRY(put_token(decoder, spelling));
-        decoder->begun = true;
-    }
+// With `releases`, no whole character is held back for the sake of later tokens.
+static stc_status give_text(stc_decoder *decoder, bool releases, bool last, const char **out_text,
+                            int64_t *out_size) {
+    if (decoder->steps && releases)
+        STC_TRY(stc_step_chain_flush(decoder->steps, last));
     STC_TRY(flush_bytes(decoder, last));
-    if (decoder->tokenizer->decoding == STC_DECODE_METASPACE &&
-        decoder->tokenizer->cleans_up_spaces)
-        STC_TRY(clean_up_text(decoder, last));
+    if (decoder->steps && decoder->tokenizer->cleans_up_spaces)
+        STC_TRY(clean_up_text(decoder, releases));
     decoder->begun = decoder->begun && !last;
     *out_text = decoder->text.bytes;
     *out_size = decoder->text.size;
     return STC_OK;
 }
 
+stc_status stc_decoder_feed(stc_decoder *decoder, const int32_t *ids, int64_t count, bool last,
+                            const char **out_text, int64_t *out_size) {
+    const stc_tokenizer *tokenizer = decoder->tokenizer;
+    *out_text = "";
+    *out_size = 0;
+    for (int64_t index = 0; index < count; index++) {
+        if (!stc_tokenizer_spelling(tokenizer, ids[index]))
+            continue;
+        const stc_token_entry *token = &tokenizer->entries[ids[index]];
+        // The package looks for what a token decodes to, and so misses one that normalizing alters.
+        if (decoder->skips_special && token->special &&
+            strcmp(token->spelling, token->content) == 0)
+            continue;
+        STC_TRY(put_token(decoder, token->spelling));
+        decoder->begun = true;
+    }
+    return give_text(decoder, last, last, out_text, out_size);
+}
+
+stc_status stc_decoder_flush(stc_decoder *decoder, const char **out_text, int64_t *out_size) {
+    *out_text = "";
+    *out_size = 0;
+    return give_text(decoder, true, false, out_text, out_size);
+}
+
 // ---- Loading ----
+
+stc_status stc_decoding_choose(stc_tokenizer *tokenizer, stc_decoding decoding) {
+    STC_REQUIRE(tokenizer->decoding == STC_DECODE_SPACED ||
+                    (tokenizer->decoding == decoding && decoding == STC_DECODE_IN_STEPS),
+                "ByteLevel or WordPiece in a Sequence with other decoders is not implemented");
+    tokenizer->decoding = decoding;
+    return STC_OK;
+}
 
 static stc_status load_byte_level(stc_tokenizer *tokenizer, const json_t *object) {
     (void)object;
-    tokenizer->decoding = STC_DECODE_BYTES;
-    return STC_OK;
+    return stc_decoding_choose(tokenizer, STC_DECODE_BYTES);
 }
 
 static stc_status load_wordpiece(stc_tokenizer *tokenizer, const json_t *object) {
     const char *prefix = "##";
-    tokenizer->decoding = STC_DECODE_WORD_PIECES;
+    STC_TRY(stc_decoding_choose(tokenizer, STC_DECODE_WORD_PIECES));
     tokenizer->tidies_spaces = true;
     STC_TRY(stc_field_string(object, "prefix", &prefix));
     STC_TRY(stc_field_flag(object, "cleanup", &tokenizer->tidies_spaces));
@@ -208,14 +229,13 @@ static stc_status load_wordpiece(stc_tokenizer *tokenizer, const json_t *object)
     return stc_heap_status(&tokenizer->heap);
 }
 
-static stc_status load_metaspace(stc_tokenizer *tokenizer, const json_t *object) {
-    tokenizer->decoding = STC_DECODE_METASPACE;
-    return stc_metaspace_read(object, &tokenizer->metaspace);
-}
-
 const stc_component stc_decoders[] = {
+    {"ByteFallback", stc_byte_fallback_step_load},
     {"ByteLevel", load_byte_level},
-    {"Metaspace", load_metaspace},
+    {"Fuse", stc_fuse_step_load},
+    {"Metaspace", stc_metaspace_step_load},
+    {"Replace", stc_replace_step_load},
+    {"Strip", stc_strip_step_load},
     {"WordPiece", load_wordpiece},
     {0},
 };

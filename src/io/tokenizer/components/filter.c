@@ -35,6 +35,18 @@ stc_status stc_filter_feed(stc_filter_instance *instance, stc_text_part part) {
     return STC_OK;
 }
 
+stc_status stc_filter_gather(stc_filter_instance *instance, const char *text, int64_t size) {
+    enum { GATHERED_BYTES = 32 << 10 };
+    STC_TRY(stc_buffer_append(&instance->scratch, text, size));
+    return instance->scratch.size < GATHERED_BYTES ? STC_OK : stc_filter_flush(instance, false);
+}
+
+stc_status stc_filter_flush(stc_filter_instance *instance, bool ends) {
+    int64_t size = instance->scratch.size;
+    instance->scratch.size = 0;
+    return stc_filter_emit(instance, size ? instance->scratch.bytes : "", 0, size, ends);
+}
+
 void stc_filter_instance_clear(stc_filter_instance *instance) {
     stc_buffer_clear(&instance->held);
     stc_buffer_clear(&instance->scratch);

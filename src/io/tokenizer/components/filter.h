@@ -59,6 +59,13 @@ STC_MUST_USE static inline stc_status stc_filter_emit(stc_filter_instance *insta
     return stc_filter_feed(instance + 1, (stc_text_part){text + start, end - start, ends});
 }
 
+// For a filter that makes many small parts of one piece, each of which would cost the next filter a
+// look at what it holds. The first gathers them in `scratch`, which a run must empty at its start,
+// and the second hands on what is left there.
+STC_MUST_USE stc_status stc_filter_gather(stc_filter_instance *instance, const char *text,
+                                          int64_t size);
+STC_MUST_USE stc_status stc_filter_flush(stc_filter_instance *instance, bool ends);
+
 void stc_filter_instance_clear(stc_filter_instance *instance);
 
 #endif

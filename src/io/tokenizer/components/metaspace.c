@@ -41,18 +41,22 @@ static stc_status mark_spaces(stc_filter_instance *instance, stc_text_part part,
     const stc_metaspace *self = instance->filter.settings;
     bool prepends = self->scheme == STC_PREPEND_ALWAYS ||
                     (self->scheme == STC_PREPEND_FIRST && !*instance->past_added_token);
+    instance->scratch.size = 0;
     if (prepends && !instance->state.begun && !space_at(self, part, 0))
-        STC_TRY(stc_filter_emit(instance, self->replacement, 0, self->size, false));
+        STC_TRY(stc_filter_gather(instance, self->replacement, self->size));
     int64_t start = 0;
     for (int64_t at = 0; at < *used; at++) {
         int64_t size = space_at(self, part, at);
         if (!size)
             continue;
-        STC_TRY(stc_filter_emit(instance, part.text, start, at, self->splits));
-        STC_TRY(stc_filter_emit(instance, self->replacement, 0, self->size, false));
+        STC_TRY(stc_filter_gather(instance, part.text + start, at - start));
+        if (self->splits)
+            STC_TRY(stc_filter_flush(instance, true));
+        STC_TRY(stc_filter_gather(instance, self->replacement, self->size));
         start = at + size;
     }
-    return stc_filter_emit(instance, part.text, start, part.size, part.ends);
+    STC_TRY(stc_filter_gather(instance, part.text + start, part.size - start));
+    return stc_filter_flush(instance, part.ends);
 }
 
 stc_status stc_metaspace_load(stc_tokenizer *tokenizer, const json_t *object) {
@@ -67,5 +71,5 @@ stc_status stc_metaspace_load(stc_tokenizer *tokenizer, const json_t *object) {
                 ", and not after a step that may split a text or drop its start");
     STC_TRY(stc_tokenizer_allow_growth(tokenizer, self->size + 1));
     tokenizer->hides_start = true;
-    return stc_tokenizer_add_filter(tokenizer, mark_spaces, self);
+    return stc_tokenizer_add_prefix_filter(tokenizer, mark_spaces, self);
 }

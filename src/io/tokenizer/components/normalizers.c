@@ -211,6 +211,7 @@ const stc_component stc_normalizers[] = {
     {"NFC", load_nfc},
     {"NFD", load_nfd},
     {"Precompiled", stc_precompiled_load},
+    {"Prepend", stc_prepend_load},
     {"Replace", stc_replace_load},
     {"Strip", stc_strip_load},
     {0},

@@ -7,10 +7,42 @@
 
 // ---- By a pattern ----
 
+// A text is a series of runs, of which some are delimiters: the matches, or if the pattern is
+// inverted, the gaps between them.
+typedef struct behavior {
+    const char *name;
+    bool drops_delimiters;
+    bool joins[2][2]; // two runs into one word, by whether each is a delimiter
+} behavior;
+
+static const behavior behaviors[] = {
+    {.name = "Isolated"},
+    {"Removed", .drops_delimiters = true},
+    {"MergedWithPrevious", .joins[false][true] = true},
+    {"MergedWithNext", .joins[true][false] = true},
+    {"Contiguous", .joins = {{true, false}, {false, true}}},
+};
+
+typedef enum run_kind { NO_RUN, GAP, MATCH, RUN_KINDS } run_kind;
+
+// A behavior in terms of gaps and matches.
 typedef struct splitter {
     const stc_pattern *pattern;
-    bool keeps_matches, keeps_gaps;
+    bool keeps[RUN_KINDS];
+    bool joins[RUN_KINDS][RUN_KINDS];
 } splitter;
+
+// The state has the kind of the last run, if its word may still go on.
+static stc_status pass_run(stc_filter_instance *instance, run_kind kind, const char *text,
+                           int64_t start, int64_t end) {
+    const splitter *self = instance->filter.settings;
+    int last = instance->state.last_kind;
+    if (last != NO_RUN && !self->joins[last][kind])
+        STC_TRY(stc_filter_emit(instance, text, start, start, true));
+    bool goes_on = self->keeps[kind] && (self->joins[kind][GAP] || self->joins[kind][MATCH]);
+    instance->state.last_kind = goes_on ? (int)kind : NO_RUN;
+    return self->keeps[kind] ? stc_filter_emit(instance, text, start, end, !goes_on) : STC_OK;
+}
 
 static stc_status split_by_pattern(stc_filter_instance *instance, stc_text_part part,
                                    int64_t *used) {
@@ -22,21 +54,27 @@ static stc_status split_by_pattern(stc_filter_instance *instance, stc_text_part 
         if (at < part.size)
             STC_TRY(
                 stc_matcher_find(instance->matcher, part.text, part.size, at, part.ends, &match));
-        // A gap may have begun in an earlier part, so its end matters even if it is empty here.
-        if (self->keeps_gaps && (at == 0 || at < match.start))
-            STC_TRY(
-                stc_filter_emit(instance, part.text, at, match.start, match.found || part.ends));
+        if (at < match.start)
+            STC_TRY(pass_run(instance, GAP, part.text, at, match.start));
         if (!match.found) {
             *used = match.start;
-            return STC_OK;
+            return part.ends ? pass_run(instance, NO_RUN, part.text, at, at) : STC_OK;
         }
-        if (self->keeps_matches)
-            STC_TRY(stc_filter_emit(instance, part.text, match.start, match.end, true));
+        STC_TRY(pass_run(instance, MATCH, part.text, match.start, match.end));
         at = match.end;
     }
 }
 
-static stc_status add_splitter(stc_tokenizer *tokenizer, splitter settings) {
+static stc_status add_splitter(stc_tokenizer *tokenizer, const stc_pattern *pattern,
+                               const behavior *chosen, bool inverts) {
+    splitter settings = {.pattern = pattern};
+    run_kind delimiter = inverts ? GAP : MATCH;
+    for (run_kind kind = GAP; kind <= MATCH; kind++) {
+        settings.keeps[kind] = !chosen->drops_delimiters || kind != delimiter;
+        for (run_kind next = GAP; next <= MATCH; next++)
+            settings.joins[kind][next] = chosen->joins[kind == delimiter][next == delimiter];
+    }
+    settings.joins[GAP][GAP] = true; // which are parts of one
     const splitter *copy = stc_heap_copy(&tokenizer->heap, &settings, sizeof settings);
     tokenizer->hides_start = true;
     return stc_tokenizer_add_filter(tokenizer, split_by_pattern, copy);
@@ -103,25 +141,26 @@ static stc_status load_byte_level(stc_tokenizer *tokenizer, const json_t *object
         STC_TRY(stc_tokenizer_add_filter(tokenizer, start_with_space, NULL));
     if (!splits)
         return STC_OK;
-    splitter settings = {.keeps_matches = true, .keeps_gaps = true};
-    STC_TRY(stc_tokenizer_add_pattern(tokenizer, gpt2_words, false, &settings.pattern));
-    return add_splitter(tokenizer, settings);
+    const stc_pattern *pattern = NULL;
+    STC_TRY(stc_tokenizer_add_pattern(tokenizer, gpt2_words, false, &pattern));
+    return add_splitter(tokenizer, pattern, &behaviors[0], false);
 }
 
 static stc_status load_split(stc_tokenizer *tokenizer, const json_t *object) {
-    const char *behavior = "";
+    const char *name = "";
     const stc_pattern *pattern = NULL;
     bool inverts = false;
     STC_TRY(require_characters(tokenizer));
-    STC_TRY(stc_field_string(object, "behavior", &behavior));
+    STC_TRY(stc_field_string(object, "behavior", &name));
     STC_TRY(stc_field_flag(object, "invert", &inverts));
     STC_TRY(stc_tokenizer_load_pattern(tokenizer, object, &pattern));
-    bool isolates = strcmp(behavior, "Isolated") == 0;
-    STC_REQUIRE(isolates || strcmp(behavior, "Removed") == 0,
-                "the behavior \"%.60s\" is not implemented; we have Isolated, Removed", behavior);
-    splitter settings = {pattern, .keeps_matches = isolates || inverts,
-                         .keeps_gaps = isolates || !inverts};
-    return add_splitter(tokenizer, settings);
+    for (int index = 0; index < STC_COUNT(behaviors); index++)
+        if (strcmp(name, behaviors[index].name) == 0)
+            return add_splitter(tokenizer, pattern, &behaviors[index], inverts);
+    return stc_fail(STC_INVALID,
+                    "the behavior \"%.60s\" is none of Isolated, Removed, MergedWithPrevious, "
+                    "MergedWithNext, Contiguous",
+                    name);
 }
 
 static stc_status add_sorter(stc_tokenizer *tokenizer, const sorter *settings) {

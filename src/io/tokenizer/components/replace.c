@@ -1,8 +1,25 @@
-// The normalizers that rewrite runs of characters: Replace and Strip.
+// The normalizers that add or rewrite runs of characters: Prepend, Replace and Strip.
 #include "io/tokenizer/tokenizer.h"
 #include "io/tokenizer/unicode/unicode.h"
 
 #include <string.h>
+
+static stc_status prepend(stc_filter_instance *instance, stc_text_part part, int64_t *used) {
+    const char *prefix = instance->filter.settings;
+    if (!instance->state.begun)
+        STC_TRY(stc_filter_emit(instance, prefix, 0, (int64_t)strlen(prefix), false));
+    return stc_filter_emit(instance, part.text, 0, *used, part.ends);
+}
+
+stc_status stc_prepend_load(stc_tokenizer *tokenizer, const json_t *object) {
+    const char *prefix = NULL;
+    STC_TRY(stc_field_string(object, "prepend", &prefix));
+    STC_REQUIRE(prefix, "there is no \"prepend\" to put before the text");
+    STC_TRY(stc_tokenizer_allow_growth(tokenizer, (int64_t)strlen(prefix) + 1));
+    tokenizer->has_prepend = true;
+    return stc_tokenizer_add_prefix_filter(tokenizer, prepend,
+                                           stc_heap_string(&tokenizer->heap, prefix));
+}
 
 typedef struct replacer {
     const stc_pattern *pattern;
@@ -14,17 +31,18 @@ static stc_status replace(stc_filter_instance *instance, stc_text_part part, int
     const replacer *self = instance->filter.settings;
     if (!instance->matcher)
         STC_TRY(stc_matcher_create(self->pattern, &instance->matcher));
+    instance->scratch.size = 0;
     for (int64_t at = 0;;) {
         stc_match match = {false, at, at};
         if (at < part.size)
             STC_TRY(
                 stc_matcher_find(instance->matcher, part.text, part.size, at, part.ends, &match));
-        STC_TRY(stc_filter_emit(instance, part.text, at, match.start, part.ends && !match.found));
+        STC_TRY(stc_filter_gather(instance, part.text + at, match.start - at));
         if (!match.found) {
             *used = match.start;
-            return STC_OK;
+            return stc_filter_flush(instance, part.ends);
         }
-        STC_TRY(stc_filter_emit(instance, self->content, 0, self->size, false));
+        STC_TRY(stc_filter_gather(instance, self->content, self->size));
         at = match.end;
     }
 }

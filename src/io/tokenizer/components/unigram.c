@@ -1,7 +1,9 @@
 // Unigram: each token has a log probability, and a word is covered by the tokens whose sum is the
-// greatest, which Viterbi's algorithm finds. Unknown characters in a row are one unknown token.
+// greatest, which Viterbi's algorithm finds. Unknown characters in a row are one unknown token,
+// or under byte fallback their bytes.
 #include "base/memory.h"
 #include "io/text/utf8.h"
+#include "io/tokenizer/components/byte_fallback.h"
 #include "io/tokenizer/tokenizer.h"
 
 #include <math.h>
@@ -24,7 +26,9 @@ typedef struct unigram {
     uint8_t *bytes; // by which each node is reached
     double *scores;
     int32_t unknown; // or STC_NO_TOKEN
+    bool falls_back;
     double unknown_score;
+    stc_byte_tokens byte_tokens;
 } unigram;
 
 // ---- Encoding ----
@@ -66,6 +70,16 @@ static stc_status extend_paths(const unigram *self, stc_text_part word, int64_t 
     return STC_OK;
 }
 
+// Last first, as all that is traced back.
+static stc_status put_unknown(const unigram *self, const char *text, int64_t size,
+                              stc_tokens *tokens) {
+    if (!self->falls_back || !stc_byte_tokens_spell(&self->byte_tokens, text, size))
+        return stc_tokens_append(tokens, &self->unknown, 1);
+    while (size > 0)
+        STC_TRY(stc_tokens_append(tokens, &self->byte_tokens.ids[(uint8_t)text[--size]], 1));
+    return STC_OK;
+}
+
 // Appends the best path's tokens, last first.
 static stc_status trace_back(const unigram *self, stc_text_part word, const path *paths,
                              stc_tokens *tokens) {
@@ -77,9 +91,9 @@ static stc_status trace_back(const unigram *self, stc_text_part word, const path
                 start -= paths[start].size;
             // As in the package, a fused run that spells a token is that token.
             id = stc_vocabulary_find(self->vocabulary, word.text + start, end - start);
-            id = id == STC_NO_TOKEN ? self->unknown : id;
         }
-        STC_TRY(stc_tokens_append(tokens, &id, 1));
+        STC_TRY(id == STC_NO_TOKEN ? put_unknown(self, word.text + start, end - start, tokens)
+                                   : stc_tokens_append(tokens, &id, 1));
     }
     return STC_OK;
 }
@@ -201,7 +215,6 @@ stc_status stc_unigram_load(stc_tokenizer *tokenizer, const json_t *model) {
     STC_REQUIRE(!tokenizer->byte_level,
                 "Unigram after a ByteLevel pre-tokenizer is not implemented");
     STC_TRY(stc_field_flag(model, "byte_fallback", &falls_back));
-    STC_REQUIRE(!falls_back, "\"byte_fallback\" is not implemented");
     STC_REQUIRE(!unknown || (stc_is_id(unknown) && json_integer_value(unknown) < count),
                 "\"unk_id\" must be a whole number from 0 to %d", count - 1);
     unigram *self = STC_NEW(&tokenizer->heap, unigram, 1);
@@ -217,7 +230,9 @@ stc_status stc_unigram_load(stc_tokenizer *tokenizer, const json_t *model) {
         .vocabulary = &tokenizer->vocabulary,
         .scores = scores,
         .unknown = unknown ? (int32_t)json_integer_value(unknown) : STC_NO_TOKEN,
+        .falls_back = falls_back,
         .unknown_score = least - UNKNOWN_PENALTY,
+        .byte_tokens = stc_byte_tokens_find(&tokenizer->vocabulary),
     };
     STC_TRY(build_trie(tokenizer, self));
     return stc_tokenizer_add_filter(tokenizer, encode_word, self);

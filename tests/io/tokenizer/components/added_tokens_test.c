@@ -41,5 +41,5 @@ Test(added, tokens_are_sought_before_or_after_the_normalizer) {
     const stc_tokenizer *tokenizer = sample_bpe(
         "", "'normalizer': {'type': 'Lowercase'}, 'added_tokens': ["
             "{'content': 'AB', 'normalized': false}, {'content': 'Cd', 'normalized': true}]");
-    expect_tokens(tokenizer, "ABAbCDcd", "AB|a|b|cd|cd");
+    expect_tokens(tokenizer, "ABAbCDcd", "AB|a|b|Cd|Cd");
 }

@@ -91,3 +91,18 @@ Test(pre_tokenizers, a_pattern_that_backtracks_without_end_fails, .timeout = 60)
     must_refuse(stc_tokenizer_encode(tokenizer, repeated("a", 80), 80, STC_BARE, new_tokens()),
                 "pattern backtracks too much");
 }
+
+Test(pre_tokenizers, split_puts_a_delimiter_where_its_behavior_says) {
+    static const char *const cases[][2] = {
+        {"Removed", "to|the|inn"},
+        {"Isolated", "to|-|the|-|-|inn"},
+        {"MergedWithPrevious", "to-|the-|-|inn"},
+        {"MergedWithNext", "to|-the|-|-inn"},
+        {"Contiguous", "to|-|the|--|inn"},
+    };
+    for (int index = 0; index < STC_COUNT(cases); index++)
+        expect_words("null",
+                     formatted("{'type': 'Split', 'pattern': {'String': '-'}, 'behavior': '%s'}",
+                               cases[index][0]),
+                     "to-the--inn", cases[index][1]);
+}

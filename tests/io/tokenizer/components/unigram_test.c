@@ -45,7 +45,7 @@ Test(unigram, refuses_bad_settings) {
         {"'model': {'unk_id': 3}", "model: 'unk_id' must be a whole number from 0 to 2"},
         {"'model': {'vocab': []}", "model: 'vocab' must be a list of tokens and their scores"},
         {"'model': {'vocab': [['a', 0], ['b']]}", "vocab[1]: expected a token and its score"},
-        {"'model': {'byte_fallback': true}", "'byte_fallback' is not implemented"},
+        {"'model': {'byte_fallback': 1}", "'byte_fallback' must be true or false"},
         {"'decoder': {'type': 'Metaspace', 'replacement': 'ab'}", "must be one character"},
         {"'decoder': {'type': 'Metaspace', 'prepend_scheme': 'x'}", "always, first or never"},
         {"'decoder': {'type': 'Metaspace', 'prepend_scheme': 'first', 'add_prefix_space': false}",
