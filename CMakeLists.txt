@@ -7,6 +7,7 @@ option(STC_INSTALL "Add the rules for installing" ${PROJECT_IS_TOP_LEVEL})
 option(STC_MPI "Build the MPI module, if MPI is found" ON)
 option(STC_HWLOC "Bind threads to cores, which needs hwloc" ON)
 set(STC_CUDA ON CACHE STRING "Build for GPUs: ON if nvcc 12 or 13 is found, REQUIRED or OFF")
+set(STC_ARROW ON CACHE STRING "Read Parquet and Arrow files: ON if Apache Arrow is found, REQUIRED or OFF")
 option(STC_WERROR "Treat warnings as errors" OFF)
 set(STC_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, as address,undefined or thread")
 
@@ -19,6 +20,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/compiler.cmake)
 include(cmake/library.cmake)
+include(cmake/arrow.cmake)
 
 # A folder includes only those before it. scripts/check-layers reads the order from here.
 set(STC_LAYERS base graph ops device collectives model program checkpoint fsdp optim pipe planner io train tasks models run cli)

@@ -10,11 +10,14 @@ if(EXISTS ${prefix}/share/zsh)
 endif()
 
 # CPack's own search would make every user install MPI, which only the module needs.
-file(GLOB_RECURSE needed ${prefix}/libstagecoach.so.*.*.* ${prefix}/libstagecoach-cudnn-*.so)
+file(GLOB_RECURSE needed ${prefix}/libstagecoach.so.*.*.* ${prefix}/libstagecoach-cudnn-*.so
+    ${prefix}/libstagecoach-arrow-*.so ${prefix}/libarrow.so.* ${prefix}/libparquet.so.*)
+file(GLOB_RECURSE bundled ${prefix}/libarrow.so.*)
+list(TRANSFORM bundled REPLACE "^(.*)/[^/]*$" "-l\\1")
 file(GLOB_RECURSE optional ${prefix}/libstagecoach-mpi-*.so)
 file(WRITE ${CPACK_TOPLEVEL_DIRECTORY}/debian/control "") # dpkg-shlibdeps wants one
 execute_process(
-    COMMAND dpkg-shlibdeps -O --ignore-missing-info
+    COMMAND dpkg-shlibdeps -O --ignore-missing-info ${bundled}
         -dDepends ${prefix}/bin/stagecoach ${needed} -dSuggests ${optional}
     WORKING_DIRECTORY ${CPACK_TOPLEVEL_DIRECTORY}
     OUTPUT_VARIABLE found ERROR_VARIABLE remarks RESULT_VARIABLE failed)

@@ -14,11 +14,16 @@ install(DIRECTORY include/stagecoach TYPE INCLUDE)
 install(TARGETS stagecoach_shared stagecoach_static
     EXPORT stagecoach
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-foreach(module stagecoach_mpi stagecoach_cudnn)
+foreach(module stagecoach_mpi stagecoach_cudnn stagecoach_arrow)
     if(TARGET ${module})
         install(TARGETS ${module} DESTINATION ${CMAKE_INSTALL_LIBDIR})
     endif()
 endforeach()
+if(STC_ARROW_BUNDLED)
+    # Arrow's licence goes with its libraries. pip keeps it beside the package, and scripts/build within.
+    file(GLOB notices ${STC_PYARROW}/licenses/*.txt ${STC_PYARROW}-*.dist-info/licenses/*.txt)
+    install(FILES ${STC_ARROW_BUNDLED} ${notices} DESTINATION ${CMAKE_INSTALL_LIBDIR}/stagecoach)
+endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/stagecoach)
 install(EXPORT stagecoach

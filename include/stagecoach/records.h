@@ -1,5 +1,5 @@
-// Formats of record: which tensors a batch has, and how one record of a JSON or CSV file becomes
-// one row of them. A data set takes one in its options.
+// Formats of record: which tensors a batch has, and how one record of a file becomes one row of
+// them. A data set takes one in its options.
 //
 //     static void encode(stc_record *record, const void *context) {
 //         stc_ids text = stc_record_tokens(record, "text", STC_FRAMED);
@@ -108,6 +108,11 @@ bool stc_record_has(const stc_record *record, const char *key);
 
 // Whether stc_record_number would take it: a number, true or false, or a cell that spells a number.
 bool stc_record_has_number(const stc_record *record, const char *key);
+
+// The name that the record's file gives to one of a key's classes, as a ClassLabel of Hugging
+// Face's datasets does in Parquet and Arrow. It is NULL past the last, and where the file names
+// none.
+const char *stc_record_class_name(const stc_record *record, const char *key, int64_t index);
 
 // Whether it has one of a format's sets of keys, or for NULL those of a language model's record.
 bool stc_record_suits(const stc_record *record, const stc_record_format *format);

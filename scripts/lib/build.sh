@@ -1,6 +1,7 @@
 # Builds a CMake preset. Source it from the root of the repository.
 # shellcheck shell=bash
 
+source scripts/lib/arrow.sh
 source scripts/lib/cuda.sh
 source scripts/lib/packages.sh
 
@@ -11,12 +12,15 @@ BUILD_PACKAGES=(gcc libc6-dev ninja-build cmake pkg-config libhwloc-dev libjanss
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 
 # configure PRESET [CMAKE_OPTION...]
-# STC_WERROR and STC_CUDA in the environment set the CMake options of those names, and
-# STC_CUDA=REQUIRED installs what is missing of CUDA.
+# STC_WERROR, STC_CUDA and STC_ARROW in the environment set the CMake options of those names.
+# STC_CUDA=REQUIRED installs what is missing of CUDA, and Arrow is fetched unless it is OFF.
 configure() {
+    local pyarrow=${STC_PYARROW:-}
+    [[ $pyarrow || ${STC_ARROW:-} == OFF || " $* " == *" -DSTC_ARROW=OFF "* ]] || pyarrow=$(find_arrow)
     [[ ${STC_CUDA:-} != REQUIRED ]] || need_cuda
-    CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake --preset "$@" ${STC_WERROR:+"-DSTC_WERROR=$STC_WERROR"} \
-        ${STC_CUDA:+"-DSTC_CUDA=$STC_CUDA"} >/dev/null
+    CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -DSTC_PYARROW="$pyarrow" --preset "$@" \
+        ${STC_WERROR:+"-DSTC_WERROR=$STC_WERROR"} ${STC_CUDA:+"-DSTC_CUDA=$STC_CUDA"} \
+        ${STC_ARROW:+"-DSTC_ARROW=$STC_ARROW"} >/dev/null
 }
 
 # compile PRESET [CMAKE_BUILD_OPTION...]: shows warnings and errors, and nothing else.

@@ -10,6 +10,7 @@
 typedef struct survey {
     stc_label_names *distinct; // sorted; they are no longer gathered once there are too many
     stc_label_names folded; // those that are names, without case, compatibility forms or a period
+    stc_label_names stated, sorted_stated; // the classes that files name, used or not
     bool are_too_many;
     bool has_names, has_numbers, has_fractions;
     double most;
@@ -74,9 +75,41 @@ static void check_new_name(survey *s, stc_record *record, const char *name) {
     free(folded);
 }
 
+static int compare_names(const void *one, const void *other) {
+    return strcmp(*(const char *const *)one, *(const char *const *)other);
+}
+
+static stc_status add_stated(survey *s, const char *name) {
+    if (!*name || strlen(name) >= STC_LABEL_BYTES)
+        return stc_fail(STC_INVALID,
+                        "the file's name for a class must have 1 to %d bytes; name the labels",
+                        STC_LABEL_BYTES - 1);
+    STC_TRY(add_distinct(s, &s->sorted_stated, name));
+    if (s->are_too_many)
+        return stc_fail(STC_INVALID, "there are more than %d different labels", STC_MOST_LABELS);
+    if (s->stated.count == s->sorted_stated.count)
+        return STC_OK;
+    char *copy = s->stated.names[s->stated.count++] = strdup(name);
+    return copy ? STC_OK : stc_out_of_memory();
+}
+
+// They keep the file's order, so that an index means to the model what it means to the file.
+static stc_status note_classes(survey *s, const stc_record *record, const char *used) {
+    if (bsearch((const void *)&used, (const void *)s->sorted_stated.names,
+                (size_t)s->sorted_stated.count, sizeof(char *), compare_names))
+        return STC_OK;
+    const char *name = NULL;
+    for (int index = 0; (name = stc_record_class_name(record, STC_LABEL_KEY, index)); index++)
+        STC_TRY(add_stated(s, name));
+    return STC_OK;
+}
+
 static bool note_label(stc_record *record, void *context) {
     survey *s = context;
     stc_label label = stc_read_label(record);
+    const char *stated = stc_file_class_name(record, &label);
+    if (stated)
+        return stc_record_check(record, note_classes(s, record, stated));
     s->has_names |= !label.is_number;
     s->has_numbers |= label.is_number;
     s->has_fractions |= label.number != floor(label.number);
@@ -139,16 +172,25 @@ static stc_status write_labels(const survey *s, FILE *out) {
 
 static stc_status summarize(const stc_dataset_options *data_options, void *context, FILE *out) {
     const stc_classify_options *options = context;
-    stc_label_names distinct = {(char **)calloc(STC_MOST_LABELS, sizeof(char *)), 0};
-    survey s = {&distinct, .folded.names = (char **)calloc(STC_MOST_LABELS, sizeof(char *))};
-    stc_status status =
-        distinct.names && s.folded.names
-            ? stc_dataset_visit(options->data, options->data_count, data_options, note_label, &s)
-            : stc_out_of_memory();
+    stc_label_names distinct = {0};
+    survey s = {.distinct = &distinct};
+    stc_label_names *lists[] = {&distinct, &s.folded, &s.stated, &s.sorted_stated};
+    bool has_room = true;
+    for (int index = 0; index < STC_COUNT(lists); index++) {
+        lists[index]->names = (char **)calloc(STC_MOST_LABELS, sizeof(char *));
+        has_room &= lists[index]->names != NULL;
+    }
+    stc_status status = has_room ? stc_dataset_visit(options->data, options->data_count,
+                                                     data_options, note_label, &s)
+                                 : stc_out_of_memory();
+    if (s.stated.count) { // any other file's labels must then be among those
+        s.distinct = &s.stated;
+        s.has_names = true;
+    }
     if (!status)
         status = write_labels(&s, out);
-    stc_label_names_clear(&s.folded);
-    stc_label_names_clear(&distinct);
+    for (int index = 0; index < STC_COUNT(lists); index++)
+        stc_label_names_clear(lists[index]);
     return status;
 }
 

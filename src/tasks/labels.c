@@ -198,6 +198,12 @@ stc_label stc_read_label(stc_record *record) {
     return label;
 }
 
+const char *stc_file_class_name(const stc_record *record, const stc_label *label) {
+    bool is_index = label->is_number && !label->is_boolean && label->number >= 0 &&
+                    label->number < STC_MOST_LABELS && label->number == floor(label->number);
+    return is_index ? stc_record_class_name(record, STC_LABEL_KEY, (int64_t)label->number) : NULL;
+}
+
 // NAN unless it is one.
 static double number_in(const char *name) {
     char *end = NULL;
@@ -255,8 +261,30 @@ static int32_t class_of_number(stc_config *config, double number) {
     return -1;
 }
 
+// A head may have the file's classes in another order, or under other names. With both, the index
+// would be that of another class.
+static int32_t class_of_file(stc_record *record, stc_config *config, int32_t index,
+                             const char *name) {
+    int32_t named = class_named(config, name);
+    if (named >= 0)
+        return named;
+    const char *own = name_of(config, index), *other = NULL;
+    for (int each = 0; own && (other = stc_record_class_name(record, STC_LABEL_KEY, each)); each++)
+        if (strcmp(own, other) == 0)
+            break;
+    if (own && !other)
+        return index;
+    stc_label label = {0};
+    snprintf(label.text, sizeof label.text, "%s", name);
+    refuse_label(record, config, &label);
+    return 0;
+}
+
 int32_t stc_read_class(stc_record *record, stc_config *config) {
     stc_label label = stc_read_label(record);
+    const char *name = stc_file_class_name(record, &label);
+    if (name)
+        return class_of_file(record, config, (int32_t)label.number, name);
     int32_t index = label.is_boolean ? class_of_truth(config, label.number != 0)
                                      : class_named(config, label.text);
     if (index < 0 && label.is_number)

@@ -32,6 +32,9 @@ typedef struct stc_label {
 
 stc_label stc_read_label(stc_record *record);
 
+// The name that the record's file gives to its label, or NULL.
+const char *stc_file_class_name(const stc_record *record, const stc_label *label);
+
 // ---- label_survey.c ----
 
 // Zero is an empty list. It owns the names.

@@ -1,4 +1,4 @@
-foreach(module stagecoach_mpi stagecoach_cudnn)
+foreach(module stagecoach_mpi stagecoach_cudnn stagecoach_arrow)
     if(TARGET ${module})
         list(APPEND modules $<TARGET_FILE:${module}>)
     endif()

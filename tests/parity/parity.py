@@ -15,6 +15,7 @@ import adapters
 import classify
 import exports
 import families
+import file_formats
 import fresh
 import mesh
 import muon
@@ -123,6 +124,10 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
             f"DPO: {name}": partial(preferences.checks, case=each)
             for name, each in preferences.CASES.items()
         },
+        "file formats: writers": file_formats.writer_checks,
+        "file formats: Arrow's types": file_formats.type_checks,
+        "file formats: refusals": file_formats.refusal_checks,
+        "file formats: ClassLabel": file_formats.class_checks,
         "tokens": partial(compare_tokens, corpus=options.corpus),
     }
 

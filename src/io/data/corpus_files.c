@@ -1,5 +1,6 @@
 #include "io/data/corpus_files.h"
 
+#include "io/data/arrow/table.h"
 #include "io/data/cache/corpus_cache.h"
 #include "io/data/files/compressed.h"
 #include "io/data/records/format.h"
@@ -52,8 +53,7 @@ static stc_status append_text(stc_corpus *corpus, const stc_open_context *contex
         STC_TRY(start_part(corpus, kind));
         return stc_append_text_file(&corpus->queue, text);
     }
-    stc_status status =
-        stc_record_file_read(text, kind == STC_TABLE_FILE, context, &corpus->records);
+    stc_status status = stc_record_file_read(text, kind, context, &corpus->records);
     if (named || context->options->format || stc_status_code(status) != STC_INVALID)
         return status;
     return stc_status_append(status, " (the file starts as records do; to mean plain text, give it "
@@ -66,6 +66,10 @@ static stc_status append_file(stc_corpus *corpus, const stc_open_context *contex
     stc_file_kind named = stc_file_kind_by_name(context->file->path);
     if (has_header || named == STC_TOKEN_FILE)
         return append_tokens(corpus, context);
+    stc_arrow_format arrow = STC_NOT_ARROW;
+    STC_TRY(stc_arrow_detect(&context->file->reader, &arrow));
+    if (arrow || named == STC_ARROW_FILE)
+        return stc_record_file_read(NULL, STC_ARROW_FILE, context, &corpus->records);
     if (!corpus->records.rules.visitor)
         STC_TRY(stc_check_compressed_file(context));
     stc_text text;

@@ -13,7 +13,7 @@
 enum { HELD_BYTES = 4 << 20 };
 
 // /tmp is often memory itself.
-static const char *temporary_folder(void) {
+const char *stc_temporary_folder(void) {
     const char *chosen = getenv("TMPDIR");
     if (chosen && *chosen)
         return chosen;
@@ -24,12 +24,12 @@ static stc_status refused(void) {
     const char *cause = strerror(errno);
     return stc_fail(STC_IO_FAILED,
                     "cannot keep the tokens in %s: %s; set TMPDIR to a folder with room for them",
-                    temporary_folder(), cause);
+                    stc_temporary_folder(), cause);
 }
 
 static stc_status create_file(stc_spill *spill) {
     stc_path path;
-    STC_TRY(stc_path_join(temporary_folder(), "stagecoach-XXXXXX", &path));
+    STC_TRY(stc_path_join(stc_temporary_folder(), "stagecoach-XXXXXX", &path));
     int descriptor = mkostemp(path.text, O_CLOEXEC);
     if (descriptor < 0)
         return refused();

@@ -29,4 +29,7 @@ STC_MUST_USE stc_status stc_spill_read(const stc_spill *spill, int64_t offset, i
 
 void stc_spill_clear(stc_spill *spill);
 
+// Where that file goes.
+const char *stc_temporary_folder(void);
+
 #endif

@@ -10,7 +10,10 @@
 // and holds its last value.
 #define STC_DEFECT_MARK "\xef\xbf\xbf\xef\xb7\x90\xef\xbf\xbe"
 
-// Appends the text to `out` with those marks, null for NaN and Infinity, and 1e308 for a number
+// A string that stands for a value of a kind that JSON lacks. The name of its type follows.
+#define STC_FOREIGN_MARK STC_DEFECT_MARK "\xef\xb7\x91"
+
+// Appends the text to `out` with the first marks, null for NaN and Infinity, and 1e308 for a number
 // that no double holds.
 STC_MUST_USE stc_status stc_rewrite_python_json(const char *bytes, int64_t size, stc_buffer *out);
 

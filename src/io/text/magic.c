@@ -12,6 +12,8 @@ typedef struct signature {
 } signature;
 
 static const char export_it[] = "export its contents as plain text or JSON Lines";
+static const char give_it_as_data[] =
+    "give it as data, with no compression around it, and not as .bin";
 static const char unpickle_it[] = "save weights as safetensors, and data as text or JSON Lines";
 
 static const signature signatures[] = {
@@ -23,9 +25,9 @@ static const signature signatures[] = {
     {"BZh?1AY&SY", "a bzip2 archive", "unpack it with bunzip2"},
     {"PK\x03\x04", "a zip archive (as are Office files and PyTorch's pickles)",
      "unpack it, or save it as plain text, CSV or safetensors"},
-    {"PAR1", "a Parquet file", export_it},
-    {"ARROW1", "an Arrow file", export_it},
-    {"\xff\xff\xff\xff", "an Arrow stream", export_it},
+    {"PAR1", "a Parquet file", give_it_as_data},
+    {"ARROW1", "an Arrow file", give_it_as_data},
+    {"\xff\xff\xff\xff", "an Arrow stream", give_it_as_data},
     {"\xd0\xcf\x11\xe0", "an old Office file", "save it as CSV or plain text"},
     {"\x89HDF", "an HDF5 file", export_it},
     {"SQLite format 3", "an SQLite database", export_it},

@@ -30,9 +30,10 @@ stc_file_kind stc_file_kind_by_name(const char *path) {
         const char *extension;
         stc_file_kind kind;
     } kinds[] = {
-        {".jsonl", STC_JSON_FILE}, {".ndjson", STC_JSON_FILE}, {".json", STC_JSON_FILE},
-        {".csv", STC_TABLE_FILE},  {".tsv", STC_TABLE_FILE},   {".bin", STC_TOKEN_FILE},
-        {".text", STC_TEXT_FILE},
+        {".jsonl", STC_JSON_FILE},   {".ndjson", STC_JSON_FILE},   {".json", STC_JSON_FILE},
+        {".csv", STC_TABLE_FILE},    {".tsv", STC_TABLE_FILE},     {".bin", STC_TOKEN_FILE},
+        {".text", STC_TEXT_FILE},    {".parquet", STC_ARROW_FILE}, {".arrow", STC_ARROW_FILE},
+        {".arrows", STC_ARROW_FILE}, {".feather", STC_ARROW_FILE},
     };
     stc_file_name plain = stc_name_without_compression(path);
     const char *extension = strrchr(plain.text, '.');

@@ -12,6 +12,7 @@ typedef enum stc_file_kind {
     STC_TOKEN_FILE,
     STC_JSON_FILE,
     STC_TABLE_FILE,
+    STC_ARROW_FILE, // or Parquet
 } stc_file_kind;
 
 stc_file_kind stc_file_kind_by_name(const char *path);

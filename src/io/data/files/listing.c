@@ -1,7 +1,7 @@
 #include "io/data/files/listing.h"
 
 #include "base/folder.h"
-#include "io/data/files/selection.h"
+#include "io/data/files/saved_dataset.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +42,7 @@ static stc_status walk(lister *l, const char *folder, size_t root, int depth) {
                 depth);
     stc_names names;
     STC_TRY(list_input(folder, l->heap, &names));
+    int first = l->found.count;
     for (int index = 0; index < names.count; index++) {
         if (names.items[index][0] == '.')
             continue;
@@ -58,7 +59,11 @@ static stc_status walk(lister *l, const char *folder, size_t root, int depth) {
             (void)STC_PUSH(l->heap, &l->found,
                            (stc_found_file){path, path + root, .size = facts.st_size});
     }
-    return stc_heap_status(l->heap);
+    STC_TRY(stc_heap_status(l->heap));
+    if (l->found.count == first)
+        return STC_OK;
+    return stc_keep_saved_shards(
+        (stc_found_files){l->found.items + first, .count = l->found.count - first}, folder);
 }
 
 static stc_status add_folder(lister *l, const char *folder) {

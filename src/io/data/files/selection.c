@@ -35,7 +35,9 @@ static bool is_note(const char *path) {
         "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "dataset-metadata.json",
         "metadata.json", "croissant.json", "datapackage.json", "state.json", "config.json",
         "package.json", "package-lock.json", "tsconfig*.json", "dummy_data.zip", "meta.pkl",
-        "thumbs.db", "desktop.ini", "~$*", "*~", "nohup.out", "slurm-*.out", NULL};
+        "thumbs.db", "desktop.ini", "~$*", "*~", "nohup.out", "slurm-*.out",
+        "cache-????????????????*.arrow", "*.incomplete_info.lock", "*_builder.lock", "_success",
+        "_metadata", "_common_metadata", NULL};
     // clang-format on
     return matches_any(path, others) || (matches_any(path, texts) && !is_prepared(path));
 }

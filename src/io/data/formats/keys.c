@@ -61,6 +61,10 @@ bool stc_record_has(const stc_record *record, const char *key) {
     return peek(record, key) != NULL;
 }
 
+const char *stc_record_class_name(const stc_record *record, const char *key, int64_t index) {
+    return json_string_value(json_array_get(json_object_get(record->classes, key), (size_t)index));
+}
+
 // ---- Numbers ----
 
 // The program's locale may have another decimal point.

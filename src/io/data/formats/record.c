@@ -88,6 +88,7 @@ static stc_record begin(const stc_record_rules *rules, stc_raw_record raw, json_
     stc_record record = record_of(object, raw.object != NULL);
     record.rules = rules;
     record.line = raw.line;
+    record.classes = raw.classes;
     record.encoded = encoded;
     const stc_record_format *format = rules->options->format;
     bool takes_any = rules->visitor && rules->visitor->sees_columns;

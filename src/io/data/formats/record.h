@@ -9,6 +9,7 @@ struct stc_record {
     stc_members members;
     bool is_table_row; // so its keys are in lower case, and its values are cells
     int64_t line;
+    const json_t *classes; // as in stc_raw_record
     stc_status status;
     stc_heap heap; // of what its calls give
 

@@ -126,6 +126,20 @@ stc_status stc_member_weight(stc_members *members, const char *const *keys, bool
 
 // ---- Afterwards ----
 
+static stc_status refuse_foreign(const char *key, json_t *value) {
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        STC_TRY(refuse_foreign(key, json_object_iter_value(at)));
+    for (size_t at = 0; at < json_array_size(value); at++)
+        STC_TRY(refuse_foreign(key, json_array_get(value, at)));
+    const char *text = json_string_value(value);
+    size_t skipped = strlen(STC_FOREIGN_MARK);
+    STC_REQUIRE(!text || strncmp(text, STC_FOREIGN_MARK, skipped) != 0,
+                "\"%s\" holds a value of the type %.40s, which a record has no kind for; cast it "
+                "to a string or a number",
+                key, text + skipped);
+    return STC_OK;
+}
+
 // The objects within it answer for themselves.
 static bool has_lone_surrogate(const json_t *value) {
     for (size_t at = 0; at < json_array_size(value); at++)
@@ -133,6 +147,14 @@ static bool has_lone_surrogate(const json_t *value) {
             return true;
     return json_is_string(value) && memmem(json_string_value(value), json_string_length(value),
                                            STC_DEFECT_MARK, strlen(STC_DEFECT_MARK));
+}
+
+static stc_status refuse_marks(const char *key, json_t *value) {
+    if (!has_lone_surrogate(value))
+        return STC_OK;
+    STC_TRY(refuse_foreign(key, value));
+    return stc_fail(STC_INVALID,
+                    "\"%s\" holds half of a character, as \\ud83d with no partner; remove it", key);
 }
 
 // It runs for each record, where snprintf would take a tenth of the time.
@@ -151,14 +173,12 @@ stc_status stc_members_finish(const stc_members *members, const char *owner, jso
     size_t skipped = strlen(STC_DEFECT_MARK);
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *key = json_object_iter_key(at);
-        const json_t *value = json_object_iter_value(at);
+        json_t *value = json_object_iter_value(at);
         STC_REQUIRE(strncmp(key, STC_DEFECT_MARK, skipped) != 0 ||
                         !stc_member_was_read(members, key + skipped),
                     "\"%s\" has a duplicate; keep the one that is meant", key + skipped);
         if (stc_member_was_read(members, key))
-            STC_REQUIRE(!has_lone_surrogate(value),
-                        "\"%s\" holds half of a character, as \\ud83d with no partner; remove it",
-                        key);
+            STC_TRY(refuse_marks(key, value));
         else if (!stc_value_is_empty(value))
             STC_TRY(ignore_key(ignored, key, owner));
     }

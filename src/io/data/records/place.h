@@ -15,7 +15,7 @@ typedef struct stc_place_text {
     char text[sizeof(stc_path) + 64];
 } stc_place_text;
 
-// As "chats.json, line 3, record 2".
+// As "chats.json, line 3, record 2", or "chats.parquet, row 2".
 stc_place_text stc_record_place_describe(stc_record_place place);
 
 // Takes an error, and puts the place before it.

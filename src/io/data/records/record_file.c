@@ -4,7 +4,9 @@
 #include "io/data/records/record_file.h"
 
 #include "base/integer.h"
+#include "io/data/arrow/table.h"
 #include "io/data/csv/table.h"
+#include "io/data/files/source_file.h"
 #include "io/data/formats/stored_row.h"
 
 enum { CHUNKS = 32, RECORDS_AT_ONCE = 1 << 13 };
@@ -25,7 +27,8 @@ typedef struct reading {
     stc_records *records;
     const stc_open_context *context;
     stc_splitter splitter;
-    stc_table table; // if that is open, the splitter only holds the text
+    stc_table table;       // if that is open, the splitter only holds the text
+    stc_arrow_table arrow; // if that is open, there is no text
     stc_heap heap;
     STC_LIST(found_record) found;
     chunk chunks[CHUNKS];
@@ -66,7 +69,7 @@ static void encode_chunk(void *context, int64_t index, int worker) {
 // ---- Storing ----
 
 static stc_record_place place_of(const reading *r, stc_raw_record raw) {
-    return (stc_record_place){r->splitter.cursor.text->file.path, raw.line, raw.number};
+    return (stc_record_place){r->context->file->path, raw.line, raw.number};
 }
 
 static stc_status store_record(const reading *r, const chunk *from, int64_t first,
@@ -124,12 +127,25 @@ static stc_status visit_found(reading *r) {
 
 // ---- A file ----
 
+static stc_status next_record(reading *r, stc_raw_record *out_raw) {
+    if (r->arrow.reader)
+        return stc_arrow_table_next(&r->arrow, out_raw);
+    return r->table.text ? stc_table_next(&r->table, out_raw)
+                         : stc_splitter_next(&r->splitter, out_raw);
+}
+
+static stc_status slide(reading *r) {
+    if (r->arrow.reader)
+        return stc_arrow_table_slide(&r->arrow);
+    return r->table.text ? stc_table_slide(&r->table) : stc_json_cursor_slide(&r->splitter.cursor);
+}
+
 static stc_status find_records(reading *r) {
     while (r->found.count < RECORDS_AT_ONCE) {
         stc_raw_record raw;
-        STC_TRY(r->table.text ? stc_table_next(&r->table, &raw)
-                              : stc_splitter_next(&r->splitter, &raw));
-        if (!raw.line || !STC_PUSH(&r->heap, &r->found, (found_record){.raw = raw})) {
+        STC_TRY(next_record(r, &raw));
+        if (!(raw.line || raw.number) ||
+            !STC_PUSH(&r->heap, &r->found, (found_record){.raw = raw})) {
             json_decref(raw.object);
             break;
         }
@@ -153,20 +169,21 @@ static stc_status read_windows(reading *r, const stc_text *text) {
         do
             STC_TRY(read_some(r));
         while (r->found.count == RECORDS_AT_ONCE && !has_stopped(r));
-        STC_TRY(stc_report_reading(r->context, text->offset));
-        if (text->ended || has_stopped(r))
+        STC_TRY(stc_report_reading(r->context, text ? text->offset : r->arrow.offset));
+        if ((text ? text->ended : r->arrow.ended) || has_stopped(r))
             return stc_heap_status(r->context->heap);
-        STC_TRY(r->table.text ? stc_table_slide(&r->table)
-                              : stc_json_cursor_slide(&r->splitter.cursor));
+        STC_TRY(slide(r));
     }
 }
 
-stc_status stc_record_file_read(stc_text *text, bool is_table, const stc_open_context *context,
+stc_status stc_record_file_read(stc_text *text, stc_file_kind kind, const stc_open_context *context,
                                 stc_records *records) {
     if (!records->rules.options)
         STC_TRY(stc_record_rules_init(&records->rules, context->options));
     reading r = {.records = records, .context = context, .splitter.cursor.text = text};
-    stc_status status = is_table ? stc_table_open(&r.table, text, context->options) : STC_OK;
+    stc_status status = kind == STC_ARROW_FILE   ? stc_arrow_table_open(&r.arrow, context)
+                        : kind == STC_TABLE_FILE ? stc_table_open(&r.table, text, context->options)
+                                                 : STC_OK;
     if (!status)
         status = read_windows(&r, text);
     for (chunk *each = r.chunks; each < r.chunks + CHUNKS; each++) {
@@ -176,6 +193,7 @@ stc_status stc_record_file_read(stc_text *text, bool is_table, const stc_open_co
         stc_tokens_clear(&each->ends);
         stc_status_free(each->status);
     }
+    stc_arrow_table_close(&r.arrow);
     stc_table_close(&r.table);
     stc_heap_clear(&r.heap);
     return status;

@@ -13,9 +13,10 @@ extern const stc_json_limits stc_record_limits;
 typedef struct stc_raw_record {
     const char *bytes; // in the text's window
     int64_t size;
-    int64_t line;
-    int64_t number; // within an array, counting from 1; otherwise 0
-    json_t *object; // in place of the bytes, for the row of a table
+    int64_t line;          // 0 in a Parquet or Arrow file, which has none
+    int64_t number;        // within an array or such a file, counting from 1; otherwise 0
+    json_t *object;        // in place of the bytes, for the row of a table
+    const json_t *classes; // NULL, or an object with the file's names for some keys' classes
 } stc_raw_record;
 
 typedef enum stc_split_state {

@@ -132,3 +132,30 @@ Test(folder, files_that_are_held_out_are_left_out_however_they_are_spelled) {
     cr_expect_not(stc_dataset_describe(must_open("set", options)).is_also_held_out);
     cr_expect(stc_dataset_describe(must_open("set/b.jsonl", options)).is_also_held_out);
 }
+
+static void put_saved_set(const char *folder, const char *shards) {
+    stc_path path;
+    must_succeed(stc_path_join(folder, "dataset_info.json", &path));
+    put_text(path.text, "{}");
+    must_succeed(stc_path_join(folder, "state.json", &path));
+    put_text(path.text, "{\"_data_files\": [%s]}", shards);
+}
+
+Test(folder, a_saved_data_set_is_the_shards_that_its_state_lists) {
+    enter_set("dataset_dict.json train/0.jsonl train/1.jsonl train/stale.jsonl train/tmpx1 "
+              "test/0.jsonl");
+    put_saved_set("train", "{\"filename\": \"0.jsonl\"}, {\"filename\": \"1.jsonl\"}");
+    put_saved_set("test", "{\"filename\": \"0.jsonl\"}");
+    cr_expect_str_eq(left_out_of(".", (stc_dataset_options){0}),
+                     "dataset_dict.json test/0.jsonl test/dataset_info.json test/state.json "
+                     "train/dataset_info.json train/stale.jsonl train/state.json train/tmpx1");
+    cr_assert_eq(unlink("train/1.jsonl"), 0);
+    must_refuse(try_to_open("train/", (stc_dataset_options){.tokenizer = byte_tokenizer()}),
+                "train/1.jsonl is missing, though state.json lists it");
+}
+
+Test(folder, what_spark_and_the_cache_of_datasets_leave_is_no_data) {
+    enter_set("a.jsonl _SUCCESS _common_metadata cache-0123456789abcdef_00000_of_00002.arrow");
+    cr_expect_str_eq(left_out_of(".", (stc_dataset_options){0}),
+                     "_SUCCESS _common_metadata cache-0123456789abcdef_00000_of_00002.arrow");
+}

@@ -1,0 +1,53 @@
+# Finds Apache Arrow's C++ libraries, for the module that reads Parquet and Arrow files: pyarrow's, in
+# the folder that STC_PYARROW names, or else the system's.
+#
+# It sets STC_ARROW_FOUND, and adds the target stagecoach_arrow_libraries. STC_ARROW_BUNDLED lists
+# the files that an installed copy must take along.
+
+set(STC_PYARROW "" CACHE PATH "The folder of the pyarrow package, whose Arrow is then used")
+set(STC_ARROW_FOUND OFF)
+set(STC_ARROW_BUNDLED "")
+if(NOT STC_ARROW)
+    return()
+endif()
+
+set(lack "")
+if(STC_PYARROW)
+    file(GLOB arrow_libraries ${STC_PYARROW}/libparquet.so.* ${STC_PYARROW}/libarrow.so.*)
+    set(arrow_headers ${STC_PYARROW}/include)
+    if(NOT arrow_libraries OR NOT EXISTS ${arrow_headers}/parquet)
+        set(lack "${STC_PYARROW} does not hold pyarrow's libraries and headers")
+    endif()
+else()
+    pkg_check_modules(STC_PARQUET QUIET parquet>=21)
+    set(arrow_libraries ${STC_PARQUET_LINK_LIBRARIES})
+    set(arrow_headers ${STC_PARQUET_INCLUDE_DIRS})
+    if(NOT STC_PARQUET_FOUND)
+        set(lack "pkg-config finds no parquet 21 or later, and STC_PYARROW is not set")
+    endif()
+endif()
+if(NOT lack)
+    include(CheckLanguage)
+    check_language(CXX)
+    if(NOT CMAKE_CXX_COMPILER)
+        set(lack "there is no C++ compiler")
+        unset(CMAKE_CXX_COMPILER CACHE)
+    endif()
+endif()
+
+if(lack AND STC_ARROW STREQUAL "REQUIRED")
+    message(FATAL_ERROR "STC_ARROW is REQUIRED, but ${lack}")
+elseif(lack)
+    message(STATUS "Building without Parquet and Arrow: ${lack}")
+    return()
+endif()
+
+enable_language(CXX)
+set(STC_ARROW_FOUND ON)
+if(STC_PYARROW)
+    set(STC_ARROW_BUNDLED ${arrow_libraries})
+endif()
+add_library(stagecoach_arrow_libraries INTERFACE)
+target_compile_features(stagecoach_arrow_libraries INTERFACE cxx_std_20)
+target_include_directories(stagecoach_arrow_libraries SYSTEM INTERFACE ${arrow_headers})
+target_link_libraries(stagecoach_arrow_libraries INTERFACE ${arrow_libraries})
