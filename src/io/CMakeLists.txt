@@ -1,6 +1,7 @@
 target_sources(stagecoach_objects PRIVATE draft.c schedule_csv.c weight_source.c)
 add_subdirectory(data)
 add_subdirectory(hub)
+add_subdirectory(jinja)
 add_subdirectory(json)
 add_subdirectory(safetensors)
 add_subdirectory(saved)
