@@ -26,6 +26,14 @@ typedef struct stc_evaluation_result {
     stc_metrics metrics; // each over all batches
 } stc_evaluation_result;
 
+// How far a step or an evaluation has come. On a GPU it counts the work that has been queued.
+typedef struct stc_progress {
+    bool evaluating;
+    int64_t batch, batches; // the one under way, from 1, and all; a step has one
+    int64_t micro_batches;  // of that batch
+    double done;            // of those, with parts, as this process's ranks have come through them
+} stc_progress;
+
 typedef struct stc_evaluation {
     stc_batch_source data;
     int64_t batches;
@@ -38,6 +46,10 @@ typedef struct stc_evaluation {
     // Hears of the result so far, after each batch.
     void (*progress)(void *context, const stc_evaluation_result *so_far);
     void *context;
+
+    // Hears about four times a second while a batch lasts, and once it has run. It must not use the
+    // trainer.
+    void (*on_progress)(void *context, const stc_progress *progress);
 } stc_evaluation;
 
 // Compiles for the shapes of the first and the last batch, so that evaluating neither allocates nor

@@ -37,6 +37,7 @@ typedef struct stc_run_wording {
     const char *save_request;   // "a request"
     const char *unit;           // what the first loss term counts; "target"
     const char *no_targets;     // the error of an evaluation that counted none
+    const char *eval_every;     // ".eval_every"
 } stc_run_wording;
 
 // Whatever these point to must outlive the run.
@@ -139,11 +140,17 @@ typedef struct stc_run_state {
     double best_val_loss;
 
     double deadline; // that the time limit gave the last evaluation; 0 for none
-    bool finished;   // the last step has been taken, and evaluated if there is data for that
+    bool finished;   // it has taken and evaluated its last step, or has stopped early
+
+    bool stopped_early; // by `early_stopping_patience`, before its last step
 
     // Once the steps have ended.
     double mfu;          // on rank 0; 0 if it is not known
     const char *summary; // as JSON, once summary.json has been written; NULL until then
+
+    // The held-out score before step 1, also in a resumed run. The loss is NaN if there is none.
+    double initial_val_loss;
+    stc_metrics initial_val_metrics;
 } stc_run_state;
 
 // It lasts as long as the run, and changes as that goes on.
@@ -157,6 +164,10 @@ stc_short_text stc_run_replaced_steps(const stc_run *run);
 
 // What a run recorded in one of its saved steps. A step that no run saved is STC_INVALID.
 STC_MUST_USE stc_status stc_run_read_totals(const stc_saved *saved, stc_run_totals *out_totals);
+
+// The `best_step` of the run in `folder`, or 0. `eval_data_since` is as in its loop's options.
+STC_MUST_USE stc_status stc_run_find_best_step(const char *folder, int64_t eval_data_since,
+                                               int64_t *out_step);
 
 // ---- Training ----
 
@@ -177,6 +188,8 @@ typedef enum stc_run_event {
     STC_RUN_SAVE_REQUESTED, // likewise, on request
     STC_RUN_SAVED,          // `saved_step` is new
     STC_RUN_STOPPED,        // by a request or the time limit, and is about to save
+    STC_RUN_START_SCORED,   // `initial_val_loss` is new; it comes before STC_RUN_STEPS_BEGIN
+    STC_RUN_STOPPED_EARLY,  // its patience has run out, and it is about to save
 } stc_run_event;
 
 // Only `steps` and `data` are needed.
@@ -249,6 +262,27 @@ typedef struct stc_loop_options {
     // For long work that the steps need, such as stc_reference_score. It follows STC_RUN_STARTED,
     // so no refusal can waste it, and it may use the trainer. Its error ends the run.
     stc_status (*before_steps)(void *context);
+
+    // Hears about four times a second while a step or a batch of an evaluation lasts, and after
+    // each such batch. It may make requests, and must not use the trainer.
+    void (*on_progress)(void *context, const stc_progress *progress);
+
+    // ---- Held-out scores ----
+
+    // Ends the run once so many evaluations in a row have not lowered the least `val_loss` by more
+    // than the threshold. It needs `eval_every` in steps or epochs, as `export_best` does.
+    int64_t early_stopping_patience; // never
+    double early_stopping_threshold;
+
+    // Saves each step that is the best so far. When the run ends or stops, the trainer gets the
+    // weights of `best_step`, and they become model/. It cannot go with `no_checkpoints`.
+    bool export_best;
+
+    // Scores `eval_data` before step 1, after `before_steps`. It is given up on a request to stop,
+    // or once it has used half of the time that `time_limit` leaves.
+    bool eval_on_start;
+
+    bool no_tensorboard; // no event files are written
 } stc_loop_options;
 
 // Blocks until the last step, a request to stop or the time limit, each of which is a success:

@@ -14,6 +14,10 @@ void signals_install(void);
 // SIGINT still ends the command at once.
 void signals_defer(void);
 
+// The first signal is answered at once with this line on stderr. If it is deferred, the line goes
+// on to say how to stop at once. `answer` must last for good, and fit in 200 bytes.
+void signals_answer(const char *answer);
+
 // The next signal ends the command at once again.
 void signals_stop_deferring(void);
 

@@ -12,14 +12,17 @@ enum { FORMAT = 1 };
 
 // ---- Writing ----
 
-static json_t *totals_as_json(const stc_run_totals *totals) {
+static json_t *state_as_json(const stc_run_state *state) {
+    const stc_run_totals *totals = &state->totals;
     const stc_step_metrics *last = &totals->last;
     // clang-format off
-    return json_pack("{si sI so sf s{sI so so so so sf so sf sb sb so}}",
+    return json_pack("{si sI so sf so so s{sI so so so so sf so sf sb sb so}}",
         "train_format", FORMAT,
         "tokens", (json_int_t)totals->tokens,
         "input_tokens", stc_json_from_count(totals->input_tokens),
         "seconds", totals->seconds,
+        "initial_val_loss", stc_json_from_number(state->initial_val_loss),
+        "initial_metrics", stc_metrics_as_json(&(stc_metrics){0}, &state->initial_val_metrics),
         "last_step",
             "tokens", (json_int_t)last->tokens,
             "input_tokens", stc_json_from_count(last->input_tokens),
@@ -37,9 +40,9 @@ static json_t *totals_as_json(const stc_run_totals *totals) {
 
 // The format comes first, and the run's members go in last, so that none of the program's can take
 // their place.
-stc_status stc_metadata_print(const stc_run_totals *totals, json_t *settings, const char *own,
+stc_status stc_metadata_print(const stc_run_state *state, json_t *settings, const char *own,
                               char **out_text) {
-    json_t *root = json_pack("{si}", "train_format", FORMAT), *ours = totals_as_json(totals);
+    json_t *root = json_pack("{si}", "train_format", FORMAT), *ours = state_as_json(state);
     stc_status status = root && ours ? stc_json_add_members(root, own, ".checkpoint_metadata")
                                      : stc_out_of_memory();
     if (!status && (json_object_update(root, ours) ||
@@ -96,13 +99,15 @@ static stc_status check(const stc_saved *saved, int64_t format, const stc_run_to
     return STC_OK;
 }
 
-stc_status stc_metadata_read(const stc_saved *saved, stc_run_totals *out_totals,
-                             json_t **out_settings) {
+stc_status stc_metadata_read(const stc_saved *saved, stc_run_state *state, json_t **out_settings) {
     const char *text = stc_saved_notes(saved);
     json_t *root = NULL;
     STC_TRY(stc_json_parse_if_valid(text, strlen(text), &root));
-    *out_totals = totals_in(root, stc_saved_step(saved));
-    stc_status status = check(saved, integer_at(root, "train_format"), out_totals);
+    state->totals = totals_in(root, stc_saved_step(saved));
+    state->initial_val_loss = number_at(root, "initial_val_loss");
+    stc_metrics_from_json(json_object_get(root, "initial_metrics"), &(stc_metrics){0},
+                          &state->initial_val_metrics);
+    stc_status status = check(saved, integer_at(root, "train_format"), &state->totals);
     *out_settings = status ? NULL : json_incref(json_object_get(root, "settings"));
     json_decref(root);
     return status;
@@ -110,7 +115,9 @@ stc_status stc_metadata_read(const stc_saved *saved, stc_run_totals *out_totals,
 
 stc_status stc_run_read_totals(const stc_saved *saved, stc_run_totals *out_totals) {
     json_t *settings = NULL;
-    STC_TRY(stc_metadata_read(saved, out_totals, &settings));
+    stc_run_state state = {0};
+    STC_TRY(stc_metadata_read(saved, &state, &settings));
+    *out_totals = state.totals;
     json_decref(settings);
     return STC_OK;
 }

@@ -8,11 +8,12 @@
 #include <jansson.h>
 
 // The text, for stc_free. `own` is the program's JSON object, or NULL.
-STC_MUST_USE stc_status stc_metadata_print(const stc_run_totals *totals, json_t *settings,
+STC_MUST_USE stc_status stc_metadata_print(const stc_run_state *state, json_t *settings,
                                            const char *own, char **out_text);
 
+// It sets the state's totals and its score before step 1.
 // The settings are NULL if the step has none, and are otherwise the caller's to release.
-STC_MUST_USE stc_status stc_metadata_read(const stc_saved *saved, stc_run_totals *out_totals,
+STC_MUST_USE stc_status stc_metadata_read(const stc_saved *saved, stc_run_state *state,
                                           json_t **out_settings);
 
 #endif

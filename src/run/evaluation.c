@@ -106,7 +106,13 @@ stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evalua
     for (int64_t number = 1; number <= evaluation->batches; number++) {
         stc_proposal proposal = stc_proposal_of(&evaluation->data, number, veto_of(evaluation));
         stc_result result;
-        STC_TRY(stc_propose_evaluation(trainer, proposal, &result, &out_result->interrupted));
+        stc_progress of = {.evaluating = true, .batch = number, .batches = evaluation->batches};
+        stc_listen_to_progress(
+            trainer, (stc_progress_listener){evaluation->on_progress, evaluation->context, of});
+        stc_status status =
+            stc_propose_evaluation(trainer, proposal, &result, &out_result->interrupted);
+        stc_listen_to_progress(trainer, (stc_progress_listener){0});
+        STC_TRY(status);
         if (out_result->interrupted) // every rank is to have the reason
             return stc_share_next_action(evaluation->world, evaluation->requests,
                                          &(stc_next_action){STC_NEXT_STOP});

@@ -74,9 +74,13 @@ static stc_status save_weights(stc_run *run) {
         stc_run_notify(run, STC_RUN_STOPPED);
         STC_TRY(stc_save_now(run));
     }
-    STC_TRY(stc_check_last_update(run));
+    if (run->state.stopped_early)
+        stc_run_notify(run, STC_RUN_STOPPED_EARLY);
+    if (stc_step_to_export(run) == stc_last_step(run))
+        STC_TRY(stc_check_last_update(run));
     STC_TRY(save_last_step(run));
     STC_TRY(stc_prune_saved_steps(run));
+    stc_warn_if_nothing_was_gained(run);
     return stc_write_model(run);
 }
 

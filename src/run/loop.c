@@ -11,47 +11,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-// ---- Evaluation ----
-
-static stc_evaluation evaluation_of(const stc_run *run) {
-    return (stc_evaluation){.data = run->loop.eval_data,
-                            .batches = run->loop.eval_batches,
-                            .world = run->options.world,
-                            .requests = run->loop.requests,
-                            .deadline = run->state.deadline};
-}
-
-// Only rank 0's clock counts, since that rank must hold the step's line back for the result.
-static bool is_due_to_evaluate(const stc_run *run) {
-    int64_t step = stc_last_step(run);
-    stc_interval every = run->loop.eval_every;
-    every.seconds = run->is_rank_0 ? every.seconds : 0;
-    return run->loop.eval_batches &&
-           (step == run->loop.steps ||
-            stc_interval_is_due(&run->loop, every, step, run->last_evaluated));
-}
-
-// A request to stop or the deadline interrupts it, and the resumed run then makes up for it.
-static stc_status evaluate(stc_run *run, double deadline) {
-    const stc_run_wording *wording = &run->options.wording;
-    run->state.deadline = isfinite(deadline) ? deadline : 0;
-    stc_evaluation evaluation = evaluation_of(run);
-    stc_evaluation_result result;
-    stc_status status = stc_evaluation_run(run->trainer, &evaluation, &result);
-    if (!status && !result.interrupted && isnan(result.loss))
-        status = stc_fail(STC_INVALID, "%s", wording->no_targets);
-    STC_TRY(
-        stc_status_wrap(status, "%s after step %" PRId64, wording->eval_data, stc_last_step(run)));
-    run->last_evaluated = stc_clock_seconds();
-    run->evaluation_was_interrupted = result.interrupted;
-    if (!result.interrupted) {
-        run->state.totals.last.val_loss = result.loss;
-        run->state.totals.last.val_metrics = result.metrics;
-        stc_run_notify(run, STC_RUN_EVALUATED);
-    }
-    return STC_OK;
-}
-
 // ---- Divergence ----
 
 // It is no error if evaluating a training batch does not fit beside training.
@@ -124,9 +83,7 @@ stc_status stc_prepare_loop(stc_run *run) {
     STC_TRY(stc_example_batch(&run->loop.data, run->options.world, step, &example));
     STC_TRY(stc_trainer_prepare(run->trainer, STC_TRAIN, example));
     run->batch_rows = count_rows(example);
-    stc_evaluation evaluation = evaluation_of(run);
-    if (evaluation.batches)
-        STC_TRY(stc_evaluation_prepare(run->trainer, &evaluation));
+    STC_TRY(stc_prepare_validation(run));
     return prepare_last_check(run, step);
 }
 
@@ -155,10 +112,14 @@ static stc_status update_weights(stc_run *run, stc_veto veto, bool *out_vetoed) 
     stc_result result;
     stc_record_on_rank_0(run->trainer, needs_timeline(run, step));
     stc_proposal proposal = stc_proposal_of(&run->loop.data, step, veto);
-    STC_TRY(stc_propose_step(run->trainer, proposal, run->sets_rate ? &rate : NULL, &result,
-                             out_vetoed));
-    if (*out_vetoed)
-        return STC_OK;
+    stc_listen_to_progress(run->trainer, (stc_progress_listener){run->loop.on_progress,
+                                                                 run->loop.context,
+                                                                 {.batch = 1, .batches = 1}});
+    stc_status status = stc_propose_step(run->trainer, proposal, run->sets_rate ? &rate : NULL,
+                                         &result, out_vetoed);
+    stc_listen_to_progress(run->trainer, (stc_progress_listener){0});
+    if (status || *out_vetoed)
+        return status;
 
     stc_metric_totals metrics = {0};
     STC_TRY(stc_metric_totals_add(&metrics, &result));
@@ -204,6 +165,7 @@ static stc_status log_step(stc_run *run) {
     run->has_lost_folder = lost != STC_OK;
     STC_TRY(lost);
     STC_TRY(stc_metrics_append(&run->folder.metrics, &run->state.totals.last));
+    stc_tensorboard_append(&run->folder.tensorboard, &run->state.totals.last);
     stc_refresh_report(run);
     return STC_OK;
 }
@@ -226,8 +188,7 @@ typedef struct reopening {
     bool has_evaluated; // the resumed step, whose line is then out of date
 } reopening;
 
-static stc_status reopen_metrics(void *context) {
-    const reopening *asked = context;
+static stc_status reopen_metrics(const reopening *asked) {
     stc_run *run = asked->run;
     stc_metrics_log *log = &run->folder.metrics;
     int64_t step = stc_last_step(run), model_step = run->state.model_step;
@@ -235,15 +196,28 @@ static stc_status reopen_metrics(void *context) {
         STC_TRY(stc_run_files_mark_model(&run->folder, model_step));
     if (model_step > step)
         STC_TRY(stc_run_files_keep_metrics_of_model(&run->folder, model_step));
-    if (step < run->loop.steps || asked->has_evaluated)
+    if (!step) {
         STC_TRY(stc_run_files_remove_results(&run->folder));
-    if (!step)
         return stc_run_files_start_afresh(&run->folder);
+    }
     STC_TRY(stc_run_files_mark_saved(&run->folder));
     STC_TRY(stc_metrics_open(log, step, !asked->has_evaluated));
     if (log->last_step < step)
         STC_TRY(stc_metrics_append(log, &run->state.totals.last));
-    return stc_loss_monitor_read(&run->monitor, log->path.text, run->folder.checkpoints_path.text);
+    STC_TRY(
+        stc_loss_monitor_read(&run->monitor, log->path.text, run->folder.checkpoints_path.text));
+    bool results_stand = stc_has_no_steps_left(run) && !asked->has_evaluated;
+    return results_stand ? STC_OK : stc_run_files_remove_results(&run->folder);
+}
+
+static stc_status reopen_logs(void *context) {
+    const reopening *asked = context;
+    stc_run *run = asked->run;
+    stc_run_files *folder = &run->folder;
+    STC_TRY(reopen_metrics(asked));
+    STC_TRY(stc_tensorboard_rewind(&folder->tensorboard, &folder->metrics, stc_last_step(run)));
+    return run->loop.no_tensorboard ? STC_OK
+                                    : stc_tensorboard_open(&folder->tensorboard, &run->state);
 }
 
 // The resumed step may have been saved before its evaluation, or its line. The time limit does not
@@ -257,11 +231,11 @@ static stc_status complete_resumed_step(stc_run *run) {
         (step == loop->steps || (stc_interval_follows_steps(loop->eval_every) &&
                                  stc_interval_is_due(loop, loop->eval_every, step, 0)));
     if (lacks_evaluation)
-        STC_TRY(evaluate(run, INFINITY));
+        STC_TRY(stc_validate(run, INFINITY));
 
     stc_group *world = run->options.world;
     run->monitor = stc_loss_monitor_start(loop);
-    STC_TRY(stc_group_run_on_rank_0(world, "opening the metrics", reopen_metrics,
+    STC_TRY(stc_group_run_on_rank_0(world, "opening the metrics", reopen_logs,
                                     &(reopening){run, lacks_evaluation}));
     return stc_group_share(world, "the losses so far", &run->monitor, sizeof run->monitor);
 }
@@ -269,7 +243,7 @@ static stc_status complete_resumed_step(stc_run *run) {
 // ---- Between steps ----
 
 static bool must_stop(const stc_run *run, bool will_be_saving) {
-    return stc_last_step(run) == run->loop.steps || run->evaluation_was_interrupted ||
+    return stc_has_no_steps_left(run) || run->evaluation_was_interrupted ||
            !stc_time_limit_allows_a_step(&run->time_limit, will_be_saving, stc_clock_seconds());
 }
 
@@ -304,7 +278,7 @@ static stc_status take_steps_until_veto(stc_run *run, bool *out_evaluates) {
         }
         if (vetoed)
             return stc_group_settle(run->options.world, logged);
-        *out_evaluates = is_due_to_evaluate(run);
+        *out_evaluates = stc_is_due_to_validate(run);
         logged = *out_evaluates ? STC_OK : log_step(run);
         veto = veto_of(run, *out_evaluates, logged != STC_OK);
     }
@@ -316,12 +290,14 @@ static stc_status evaluate_if_due(stc_run *run, bool due) {
         STC_TRY(stc_group_any(world, "a check of the time", &due));
     if (!due)
         return STC_OK;
-    STC_TRY(evaluate(run, stc_time_limit_last_moment(&run->time_limit, run->state.saving_step)));
+    STC_TRY(
+        stc_validate(run, stc_time_limit_last_moment(&run->time_limit, run->state.saving_step)));
     return stc_group_settle(world, log_step(run));
 }
 
 static stc_status decide_what_is_next(stc_run *run, stc_next_action *out_next) {
-    *out_next = stc_is_due_to_save(run) ? STC_NEXT_SAVE : STC_NEXT_CONTINUE;
+    *out_next =
+        stc_is_due_to_save(run) || stc_must_save_as_best(run) ? STC_NEXT_SAVE : STC_NEXT_CONTINUE;
     if (stc_take_save_request(run->loop.requests))
         *out_next = STC_NEXT_SAVE_ON_REQUEST;
     if (must_stop(run, run->state.saving_step || *out_next != STC_NEXT_CONTINUE))
@@ -338,8 +314,9 @@ static stc_status write_trace(const stc_run *run) {
 }
 
 stc_status stc_take_steps(stc_run *run, stc_status *out_trace_status) {
+    STC_TRY(stc_validate_on_start(run));
     STC_TRY(complete_resumed_step(run));
-    bool has_none = stc_last_step(run) == run->loop.steps || run->evaluation_was_interrupted;
+    bool has_none = stc_has_no_steps_left(run) || run->evaluation_was_interrupted;
     stc_next_action next = has_none ? STC_NEXT_STOP : STC_NEXT_CONTINUE;
     stc_run_notify(run, STC_RUN_STEPS_BEGIN);
     run->step_began = run->last_evaluated = run->save_began = stc_clock_seconds();

@@ -18,7 +18,9 @@ stc_loss_monitor stc_loss_monitor_start(const stc_loop_options *loop) {
                               .has_default_limit = loop->loss_limit == 0,
                               .lowest = INFINITY,
                               .data_since = loop->data_since,
-                              .val_since = loop->eval_data_since};
+                              .val_since = loop->eval_data_since,
+                              .lowest_val_loss = INFINITY,
+                              .least_gain = loop->early_stopping_threshold};
 }
 
 // `loss` is one that the weights after `step` gave.
@@ -51,15 +53,33 @@ void stc_loss_monitor_add(stc_loss_monitor *m, int64_t step, double loss) {
     assess_weights(m, step - 1, loss);
 }
 
+// As in transformers, a gain that is too small still lowers the loss that the next must beat.
+void stc_loss_monitor_add_evaluation(stc_loss_monitor *m, int64_t step, double val_loss) {
+    if (!isfinite(val_loss) || step < m->val_since)
+        return;
+    bool gains = m->lowest_val_loss - val_loss > m->least_gain;
+    m->evaluations_without_gain = gains ? 0 : m->evaluations_without_gain + 1;
+    m->lowest_val_loss = fmin(m->lowest_val_loss, val_loss);
+}
+
+static bool best_is_of_other_data(const stc_loss_monitor *m, int64_t step) {
+    return m->best_step && m->best_step < m->val_since && step >= m->val_since;
+}
+
+bool stc_loss_monitor_is_best(const stc_loss_monitor *m, int64_t step, double val_loss) {
+    return isfinite(val_loss) &&
+           (!m->best_step || best_is_of_other_data(m, step) || val_loss < m->best_val_loss);
+}
+
 void stc_loss_monitor_add_save(stc_loss_monitor *m, int64_t step, double val_loss) {
     m->saved_step = step;
     if (m->sound_step == step)
         m->good_step = step;
-    if (m->best_step && m->best_step < m->val_since && step >= m->val_since) {
+    if (best_is_of_other_data(m, step)) {
         m->former_best_step = m->best_step;
         m->best_step = 0;
     }
-    if (isfinite(val_loss) && (!m->best_step || val_loss < m->best_val_loss)) {
+    if (stc_loss_monitor_is_best(m, step, val_loss)) {
         m->best_step = step;
         m->best_val_loss = val_loss;
     }
@@ -94,9 +114,11 @@ static void add_line(void *context, int64_t step, const char *line) {
             add_unlogged_save(r);
         r->next_saved = stc_checkpoints_next(r->checkpoints, r->next_saved);
     }
+    double val_loss = stc_metrics_number(line, "", "val_loss");
     stc_loss_monitor_add(r->monitor, step, stc_metrics_loss(line));
+    stc_loss_monitor_add_evaluation(r->monitor, step, val_loss);
     if (r->next_saved == step)
-        stc_loss_monitor_add_save(r->monitor, step, stc_metrics_number(line, "", "val_loss"));
+        stc_loss_monitor_add_save(r->monitor, step, val_loss);
 }
 
 stc_status stc_loss_monitor_read(stc_loss_monitor *m, const char *log, const char *checkpoints) {

@@ -1,4 +1,5 @@
-// Follows a run's losses, to tell whether it has diverged and which saved steps it must not lose.
+// Follows a run's losses, to tell whether it has diverged or has stopped gaining, and which saved
+// steps it must not lose.
 //
 // A step's loss is measured before its update, so it tells of the weights of the step before.
 #ifndef STC_RUN_LOSS_MONITOR_H
@@ -22,6 +23,11 @@ typedef struct stc_loss_monitor {
     double best_val_loss;
     int64_t val_since;        // held-out losses before this step were of other data
     int64_t former_best_step; // the best by those
+
+    // Of all evaluations on today's held-out data, saved or not.
+    double lowest_val_loss;
+    double least_gain;                // by which one must lower that, and more
+    int64_t evaluations_without_gain; // in a row
 } stc_loss_monitor;
 
 stc_loss_monitor stc_loss_monitor_start(const stc_loop_options *loop);
@@ -29,7 +35,12 @@ stc_loss_monitor stc_loss_monitor_start(const stc_loop_options *loop);
 // A loss that is not finite, as of a step that was skipped, says nothing.
 void stc_loss_monitor_add(stc_loss_monitor *m, int64_t step, double loss);
 
-// `val_loss` is NaN for a step that was not evaluated.
+// Here and below, `val_loss` is NaN for a step that was not evaluated.
+void stc_loss_monitor_add_evaluation(stc_loss_monitor *m, int64_t step, double val_loss);
+
+// Whether saving the step would make it `best_step`.
+bool stc_loss_monitor_is_best(const stc_loss_monitor *m, int64_t step, double val_loss);
+
 void stc_loss_monitor_add_save(stc_loss_monitor *m, int64_t step, double val_loss);
 
 // Adds what a run did before it was resumed, from its log and its folder of saved steps.

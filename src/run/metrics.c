@@ -3,6 +3,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "model/metric_name.h"
+#include "run/json_values.h"
+#include "run/metric_values.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -11,7 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LONGEST_LINE = 4096 };
+// More than a run writes, with all its metrics under the longest names.
+enum { LONGEST_LINE = 16384 };
 
 // ---- Reading ----
 
@@ -79,6 +82,60 @@ stc_status stc_metrics_read_lines(const char *path, stc_metrics_visitor *visit, 
     }
     stc_status status = ferror(file) ? stc_file_refusal("read", path) : STC_OK;
     fclose(file);
+    return status;
+}
+
+static double number_at(const json_t *line, const char *key, double fallback) {
+    const json_t *value = json_object_get(line, key);
+    return json_is_number(value) ? json_number_value(value) : fallback;
+}
+
+static int64_t count_at(const json_t *line, const char *key) {
+    const json_t *value = json_object_get(line, key);
+    return json_is_integer(value) ? json_integer_value(value) : -1;
+}
+
+static stc_step_metrics step_in(json_t *line) {
+    stc_step_metrics step = {.step = count_at(line, "step"),
+                             .tokens = count_at(line, "tokens"),
+                             .loss = number_at(line, "loss", NAN),
+                             .grad_norm = number_at(line, "grad_norm", NAN),
+                             .lr = number_at(line, "lr", NAN),
+                             .seconds = number_at(line, "seconds", NAN),
+                             .val_loss = number_at(line, "val_loss", NAN),
+                             .loss_scale = number_at(line, "loss_scale", 1),
+                             .overflowed = json_is_true(json_object_get(line, "overflowed")),
+                             .skipped = json_is_true(json_object_get(line, "skipped")),
+                             .input_tokens = count_at(line, "input_tokens")};
+    step.ideal_seconds = step.seconds * number_at(line, "mfu", 0);
+    stc_metrics_from_json(line, &step.metrics, &step.val_metrics);
+    return step;
+}
+
+typedef struct step_reader {
+    int64_t first;
+    stc_step_visitor *visit;
+    void *context;
+    stc_status status;
+} step_reader;
+
+static void read_step(void *context, int64_t number, const char *text) {
+    step_reader *reader = context;
+    json_t *line = NULL;
+    if (number >= reader->first && !reader->status)
+        reader->status = stc_json_parse_if_valid(text, strlen(text), &line);
+    if (count_at(line, "step") == number) {
+        stc_step_metrics step = step_in(line);
+        reader->visit(reader->context, &step);
+    }
+    json_decref(line);
+}
+
+stc_status stc_metrics_read_steps(const char *path, int64_t first, stc_step_visitor *visit,
+                                  void *context) {
+    step_reader reader = {first, visit, context, STC_OK};
+    stc_status status = stc_metrics_read_lines(path, read_step, &reader);
+    stc_keep_first(&status, reader.status);
     return status;
 }
 
@@ -162,8 +219,8 @@ static void print_metrics(FILE *file, const char *prefix, const stc_metrics *met
         print_named(file, prefix, metrics->items[i].name, metrics->items[i].value);
 }
 
-// The run's own keys, which stc_check_metric_name must know, come first: a long line is read only
-// in part. By hand, because jansson would allocate at every step.
+// stc_check_metric_name must know the run's own keys. The line is printed by hand, because jansson
+// would allocate at every step.
 stc_status stc_metrics_append(stc_metrics_log *log, const stc_step_metrics *metrics) {
     FILE *file = log->file;
     fprintf(file, "{\"step\": %" PRId64, metrics->step);

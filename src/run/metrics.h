@@ -38,4 +38,9 @@ STC_MUST_USE stc_status stc_metrics_read_lines(const char *path, stc_metrics_vis
 double stc_metrics_number(const char *line, const char *prefix, const char *name);
 double stc_metrics_loss(const char *line);
 
+// Calls `visit` with all that each line from step `first` on holds.
+typedef void stc_step_visitor(void *context, const stc_step_metrics *metrics);
+STC_MUST_USE stc_status stc_metrics_read_steps(const char *path, int64_t first,
+                                               stc_step_visitor *visit, void *context);
+
 #endif

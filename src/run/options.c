@@ -22,6 +22,7 @@ static void resolve_wording(stc_run_wording *wording) {
     default_to(&wording->steps, ".steps");
     default_to(&wording->learning_rate, "the learning rate");
     default_to(&wording->eval_data, ".eval_data");
+    default_to(&wording->eval_every, ".eval_every");
     default_to(&wording->no_checkpoints, ".no_checkpoints");
     default_to(&wording->keep, ".keep");
     default_to(&wording->length, wording->steps);
@@ -76,6 +77,21 @@ static stc_status check_listed_options(const char *text) {
     return status;
 }
 
+// Evaluations by the clock would make the model depend on the machine's speed.
+static stc_status check_choice_of_step(const stc_loop_options *loop,
+                                       const stc_run_wording *wording) {
+    STC_REQUIRE(loop->early_stopping_patience >= 0 && loop->early_stopping_threshold >= 0,
+                ".early_stopping_patience and .early_stopping_threshold must not be negative");
+    STC_REQUIRE(stc_interval_follows_steps(loop->eval_every) ||
+                    (!loop->early_stopping_patience && !loop->export_best),
+                "%s compares held-out scores; give %s, and %s in steps or epochs",
+                loop->early_stopping_patience ? "early stopping" : "exporting the best step",
+                wording->eval_data, wording->eval_every);
+    STC_REQUIRE(!loop->export_best || !loop->no_checkpoints,
+                ".export_best must save the best step; leave out %s", wording->no_checkpoints);
+    return STC_OK;
+}
+
 static stc_status check_loop(const stc_loop_options *loop, const stc_run_wording *wording) {
     STC_REQUIRE(loop->data.get, "the run has nothing to train on; set .data");
     STC_REQUIRE(loop->eval_batches >= 0 && !loop->eval_batches == !loop->eval_data.get,
@@ -96,6 +112,7 @@ static stc_status check_loop(const stc_loop_options *loop, const stc_run_wording
                 " are no range of steps; set both, counted from 1",
                 loop->trace_first, loop->trace_last);
     STC_TRY(check_listed_options(loop->options_json));
+    STC_TRY(check_choice_of_step(loop, wording));
     return loop->rates ? check_rates(loop->rates) : STC_OK;
 }
 

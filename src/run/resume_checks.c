@@ -24,7 +24,7 @@ static void warn_of_damage(void *options, const char *message) {
 static stc_status read_resumed_step(stc_run *run) {
     if (!run->resumed)
         return run->is_rank_0 ? stc_run_files_check_never_saved(&run->folder) : STC_OK;
-    STC_TRY(stc_metadata_read(run->resumed, &run->state.totals, &run->resumed_settings));
+    STC_TRY(stc_metadata_read(run->resumed, &run->state, &run->resumed_settings));
     return run->is_rank_0 ? stc_run_files_model_step(&run->folder, &run->state.model_step) : STC_OK;
 }
 

@@ -26,6 +26,7 @@ stc_status stc_run_open(const stc_run_options *options, stc_run **out_run) {
         return stc_group_settle(options->world, stc_out_of_memory());
     run->options = *options;
     run->state.first_step = 1;
+    run->state.initial_val_loss = NAN;
     run->opened_at = stc_clock_seconds();
     run->is_rank_0 = stc_group_rank(options->world) == 0;
     stc_status status = open_run(run);
@@ -66,8 +67,11 @@ void stc_run_notify(stc_run *run, stc_run_event event) {
     stc_run_state *state = &run->state;
     state->best_step = run->monitor.best_step;
     state->best_val_loss = run->monitor.best_val_loss;
-    state->finished = stc_last_step(run) == run->loop.steps &&
-                      !(run->loop.eval_batches && isnan(state->totals.last.val_loss));
+    bool is_at_the_end = stc_last_step(run) == run->loop.steps;
+    state->stopped_early = !is_at_the_end && stc_is_out_of_patience(run);
+    state->finished =
+        state->stopped_early ||
+        (is_at_the_end && !(run->loop.eval_batches && isnan(state->totals.last.val_loss)));
     if (run->loop.on_event)
         run->loop.on_event(run->loop.context, event, state);
 }

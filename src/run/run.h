@@ -45,6 +45,15 @@ static inline int64_t stc_last_step(const stc_run *run) {
     return run->state.totals.last.step;
 }
 
+static inline bool stc_is_out_of_patience(const stc_run *run) {
+    int64_t patience = run->loop.early_stopping_patience;
+    return patience && run->monitor.evaluations_without_gain >= patience;
+}
+
+static inline bool stc_has_no_steps_left(const stc_run *run) {
+    return stc_last_step(run) == run->loop.steps || stc_is_out_of_patience(run);
+}
+
 // ---- run.c ----
 
 // Brings the state up to date, and tells the program.
@@ -76,14 +85,42 @@ stc_proposal stc_proposal_of(const stc_batch_source *source, int64_t number, stc
 STC_MUST_USE stc_status stc_example_batch(const stc_batch_source *source, stc_group *world,
                                           int64_t number, stc_batch *out_batch);
 
+// ---- validation/validation.c ----
+
+// Compiles for the held-out data, if there is any.
+STC_MUST_USE stc_status stc_prepare_validation(stc_run *run);
+
+// Scores the weights before step 1, if the run starts there and is to. It writes nothing.
+STC_MUST_USE stc_status stc_validate_on_start(stc_run *run);
+
+bool stc_is_due_to_validate(const stc_run *run);
+
+// Scores the last step. A request to stop or the deadline interrupts it, and the resumed run then
+// makes up for it.
+STC_MUST_USE stc_status stc_validate(stc_run *run, double deadline);
+
+// ---- validation/best_step.c ----
+
+// Whether the last step is the best so far, in a run that exports that one.
+bool stc_must_save_as_best(const stc_run *run);
+
+// The step that model/ is to hold, once the last one is saved.
+int64_t stc_step_to_export(const stc_run *run);
+
+// Gives the trainer the weights of an earlier step of the run.
+STC_MUST_USE stc_status stc_load_weights(stc_run *run, const stc_saved *saved);
+
+// Warns if the best step that is exported is no better than the model that the run began with.
+void stc_warn_if_nothing_was_gained(const stc_run *run);
+
 // ---- loop.c ----
 
 // Compiles for the first step, and for the evaluations that the run will make.
 STC_MUST_USE stc_status stc_prepare_loop(stc_run *run);
 
-// Makes the metrics agree with the step that the run starts from, and takes steps until the last, a
-// request to stop or the time limit. A trace that cannot be written is no reason to stop, so its
-// error is only kept.
+// Makes the metrics agree with the step that the run starts from, and takes steps until the last,
+// an early stop, a request to stop or the time limit. A trace that cannot be written is no reason
+// to stop, so its error is only kept.
 STC_MUST_USE stc_status stc_take_steps(stc_run *run, stc_status *out_trace_status);
 
 // Fails if the last update has made the run diverge, which no step's loss shows.

@@ -76,7 +76,7 @@ static stc_status print_metadata(stc_run *run, char **out_text) {
     const char *own = NULL;
     if (run->loop.checkpoint_metadata)
         STC_TRY(run->loop.checkpoint_metadata(run->loop.context, &own));
-    return stc_metadata_print(&run->state.totals, run->settings, own, out_text);
+    return stc_metadata_print(&run->state, run->settings, own, out_text);
 }
 
 // `event` tells of a save in the background. Without one, this waits for the save.
@@ -138,6 +138,12 @@ static stc_status have_program_write(const stc_run *run, const stc_saved *saved)
         run->loop.write_model(run->loop.context, run->folder.model_path.text, saved));
 }
 
+static stc_status open_step(const stc_run *run, int64_t step, stc_saved **out_saved) {
+    stc_path path;
+    STC_TRY(stc_path_format(&path, "%s/step-%" PRId64, run->folder.checkpoints_path.text, step));
+    return stc_saved_open(path.text, run->options.world, out_saved);
+}
+
 // A program is given the saved step where there is one, since the other ranks can then wait for
 // rank 0's disk as long as it takes.
 static stc_status write_last_step(const stc_run *run) {
@@ -149,11 +155,23 @@ static stc_status write_last_step(const stc_run *run) {
     if (step < run->state.first_step)
         return have_program_write(run, run->resumed);
 
-    stc_path path;
     stc_saved *saved = NULL;
-    STC_TRY(stc_path_format(&path, "%s/step-%" PRId64, run->folder.checkpoints_path.text, step));
-    STC_TRY(stc_saved_open(path.text, run->options.world, &saved));
+    STC_TRY(open_step(run, step, &saved));
     stc_status status = have_program_write(run, saved);
+    stc_saved_close(saved);
+    return status;
+}
+
+static stc_status write_best_step(stc_run *run, int64_t step) {
+    stc_saved *saved = NULL;
+    stc_status status = open_step(run, step, &saved);
+    if (stc_status_code(status) == STC_DAMAGED)
+        return stc_status_append(status, "; that was the best step, so move it away to export the "
+                                         "best of the others");
+    if (!status)
+        status = stc_load_weights(run, saved);
+    if (!status)
+        status = run->loop.write_model ? have_program_write(run, saved) : write_weights(run);
     stc_saved_close(saved);
     return status;
 }
@@ -169,7 +187,8 @@ static stc_status mark_model(void *context) {
 stc_status stc_write_model(stc_run *run) {
     if (run->state.model_step > stc_last_step(run))
         return STC_OK;
-    STC_TRY(write_last_step(run));
-    run->state.model_step = stc_last_step(run);
+    int64_t step = stc_step_to_export(run);
+    STC_TRY(step == stc_last_step(run) ? write_last_step(run) : write_best_step(run, step));
+    run->state.model_step = step;
     return stc_group_run_on_rank_0(run->options.world, "noting the model", mark_model, run);
 }

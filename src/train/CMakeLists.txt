@@ -6,4 +6,4 @@ target_sources(stagecoach_objects PRIVATE
     state/resume_checks.c state/save_plan.c state/saver.c state/shard_location.c state/state.c
     state/train_state.c state/weight_digests.c state/weight_init.c
     tracing/clock_offset.c tracing/span_reader.c tracing/tracer.c
-    workers/watchdog.c workers/worker_threads.c)
+    workers/progress_meter.c workers/watchdog.c workers/worker_threads.c)

@@ -47,3 +47,7 @@ void stc_expect_evaluation(stc_trainer *trainer, bool on) {
 void stc_shorten_predictions(stc_trainer *trainer, bool on) {
     trainer->cache.splitter.shortens_predictions = on;
 }
+
+void stc_listen_to_progress(stc_trainer *trainer, stc_progress_listener listener) {
+    trainer->progress_listener = listener;
+}

@@ -6,7 +6,7 @@
 #ifndef STC_TRAIN_LOOP_CALLS_H
 #define STC_TRAIN_LOOP_CALLS_H
 
-#include <stagecoach/trainer.h>
+#include <stagecoach/evaluation.h>
 
 // A veto, or else an error, or else a batch.
 typedef struct stc_proposal {
@@ -32,5 +32,15 @@ void stc_expect_evaluation(stc_trainer *trainer, bool on);
 // While it is on, predictions are shortened to their `row_lengths` as evaluations are. That suits
 // only results that have no axis of tokens.
 void stc_shorten_predictions(stc_trainer *trainer, bool on);
+
+// `hear` may be NULL. It gets a copy of `of`, with the micro-batches filled in.
+typedef struct stc_progress_listener {
+    void (*hear)(void *context, const stc_progress *progress);
+    void *context;
+    stc_progress of;
+} stc_progress_listener;
+
+// For the passes from now on. It hears on the calling thread, while that waits for the ranks.
+void stc_listen_to_progress(stc_trainer *trainer, stc_progress_listener listener);
 
 #endif

@@ -177,7 +177,8 @@ static stc_status run_pass(stc_trainer *trainer, const stc_prepared_batch *prepa
     };
     if (invocation.timed)
         STC_TRY(stc_tracer_begin_pass(&trainer->tracer));
-    STC_TRY(stc_worker_threads_invoke(trainer->workers, &invocation));
+    STC_TRY(stc_invoke_with_progress(trainer->workers, &invocation, trainer->progress_listener,
+                                     range, prepared->split.count));
     return invocation.timed ? stc_tracer_end_pass(&trainer->tracer, state->step, &invocation,
                                                   pass->signature, pass->key.rounds)
                             : STC_OK;

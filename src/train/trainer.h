@@ -13,6 +13,7 @@
 #include "train/state/train_state.h"
 #include "train/state/weight_init.h"
 #include "train/tracing/tracer.h"
+#include "train/workers/progress_meter.h"
 
 // The batches of the step that is under way.
 typedef struct stc_step_progress {
@@ -37,6 +38,7 @@ struct stc_trainer {
     stc_weight_init weight_init;
     stc_saver *saver; // of the last save; NULL before the first
     stc_tracer tracer;
+    stc_progress_listener progress_listener;
 
     bool unsynchronized;
     bool vetoed;             // the last consistency check ended in a veto

@@ -25,6 +25,7 @@ import preferences
 import real
 import seq2seq
 import tokens
+import watching
 from checks import Check
 from specimens import SPECIMENS
 
@@ -79,6 +80,8 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
         "Muon: Llama": partial(
             muon.checks, specimen=SPECIMENS["Llama, with biases"], scaling="match_rms_adamw"
         ),
+        "watching: TensorBoard": watching.tensorboard_checks,
+        "watching: early stopping": watching.early_stopping_checks,
         "packing: LoRA": packing.lora_checks,
         **{
             f"seq2seq: {name}": partial(seq2seq.checks, specimen=each)

@@ -21,7 +21,7 @@ static void on_event(void *context, stc_run_event event, const stc_run_state *st
     int64_t step = event == STC_RUN_STEPPED ? state->totals.last.step : -1;
     size_t length = strlen(toy->events);
     if (length + 1 < sizeof toy->events)
-        toy->events[length] = "Bb.edrsx"[event];
+        toy->events[length] = "Bb.edrsxiy"[event];
     if (toy->listen)
         toy->listen(toy, event, state);
     if (step == toy->stop_after)

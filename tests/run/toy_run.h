@@ -27,7 +27,7 @@ typedef struct toy_run {
 
     // What came of it.
     stc_run_state state; // without its pointers
-    char events[256];    // a letter for each, in the order of the enum: B b . e d r s x
+    char events[256];    // a letter for each, in the order of the enum: B b . e d r s x i y
     char warnings[1024];
 
     float x[TOY_ROWS][TOY_WIDTH];

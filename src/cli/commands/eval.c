@@ -70,6 +70,11 @@ static void show_batch(void *context, const stc_evaluation_result *so_far) {
                      so_far->tokens - shown->tokens);
 }
 
+static void show_part_of_batch(void *shown, const stc_progress *at) {
+    if (at->done < (double)at->micro_batches)
+        progress_show_part(shown, at);
+}
+
 static json_t *as_json(const stc_task *task, const stc_evaluation_result *scored) {
     json_t *result = json_pack("{sf so sI ss}", "loss", scored->loss, "perplexity",
                                result_number(task->unit ? NAN : exp(scored->loss)), "tokens",
@@ -102,6 +107,7 @@ static stc_status evaluate(const engine *e, const settings *s, batches *data) {
     stc_evaluation evaluation = batches_as_evaluation(data, e->trainer, e->world);
     progress shown = progress_start("batch", task_unit(task), 0, evaluation.batches);
     evaluation.progress = show_batch;
+    evaluation.on_progress = show_part_of_batch;
     evaluation.context = &shown;
     stc_evaluation_result scored;
     STC_TRY(stc_evaluation_run(e->trainer, &evaluation, &scored));

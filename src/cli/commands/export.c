@@ -131,6 +131,50 @@ static stc_status open_step(stc_path *place, stc_group *world, stc_saved **out_s
     return STC_OK;
 }
 
+// Sets whether to take the best step, where the run's own choice is to count, and from which step
+// on its held-out losses compare. A step that another program saved tells of neither.
+static void read_choice_of_step(settings *s, const stc_saved *newest, int64_t *out_val_since) {
+    checkpoint_metadata metadata;
+    stc_status foreign = metadata_read(newest, &metadata);
+    const char *chosen = json_string_value(metadata_value(&metadata, OPTION_OF(export_step)));
+    if (!s->export_step && chosen && strcmp(chosen, "best") == 0)
+        s->export_step = "best";
+    *out_val_since = metadata.fingerprints.val_since;
+    stc_status_free(foreign);
+    metadata_release(&metadata);
+}
+
+// Puts the best step of a run in the place of its newest, if that is asked for. The run's own
+// choice holds only where it can, as for its model/.
+static stc_status choose_step(settings *s, const char *source, stc_group *world,
+                              stc_saved **saved) {
+    bool is_a_run = *saved && stc_path_holds(source, STC_CHECKPOINTS_NAME);
+    int64_t val_since = 0, best = 0;
+    if (is_a_run)
+        read_choice_of_step(s, *saved, &val_since);
+    if (!settings_export_best(s))
+        return STC_OK;
+    if (!is_a_run)
+        return stc_fail(STC_INVALID,
+                        "--export-step best chooses among a run's saved steps; give the folder "
+                        "that holds checkpoints/, in place of %s",
+                        source);
+    stc_status unread = stc_run_find_best_step(source, val_since, &best);
+    STC_TRY(stc_group_settle(world, stc_status_wrap(unread, "--export-step best")));
+    if (!best && GIVEN(s, export_step))
+        return stc_fail(STC_INVALID,
+                        "%s has no saved step with a held-out loss, so none is the best; leave out "
+                        "--export-step",
+                        source);
+    if (!best || best == stc_saved_step(*saved))
+        return STC_OK;
+    stc_path path;
+    STC_TRY(stc_path_format(&path, "%s/" STC_CHECKPOINTS_NAME "/step-%" PRId64, source, best));
+    stc_saved_close(*saved);
+    *saved = NULL;
+    return stc_saved_open(path.text, world, saved);
+}
+
 // Only merging makes something new of an adapter on the hub, so otherwise the name is a path.
 static stc_status locate(const settings *s, const char *name, stc_group *world,
                          stc_path *out_place) {
@@ -195,7 +239,9 @@ static stc_status run(settings *s, stc_group *world) {
     stc_path place;
     STC_TRY(stc_group_settle(world, locate(s, s->operand ? s->operand : s->model, world, &place)));
     STC_TRY(open_step(&place, world, &saved));
-    stc_status status = export_and_tell(s, world, place.text, saved);
+    stc_status status = choose_step(s, place.text, world, &saved);
+    if (!status)
+        status = export_and_tell(s, world, place.text, saved);
     stc_saved_close(saved);
     return status;
 }
@@ -208,6 +254,7 @@ const command export_command = {
              "An option that is left out has the value that the run was given, if any.",
     .examples =
         "  stagecoach export runs/book --out book-model\n"
+        "  stagecoach export runs/book --export-step best --out best-model\n"
         "  stagecoach export runs/lora --merge --out tuned\n"
         "  stagecoach export runs/book/checkpoints/step-500 --out early --export-dtype bf16\n",
     .takes_operand = true,

@@ -329,6 +329,10 @@ static const option options[] = {
      "print the first rows of --data, with their scored tokens marked", BETWEEN(1, 1 << 20)},
     {"merge", SETS(merge, FLAG), FOR_EXPORT, NULL,
      "fold an adapter into its base, and write the whole model"},
+    {"export-step", SETS(export_step, CHOICE), FOR_TRAIN | FOR_EXPORT, "WHICH",
+     "the step that becomes the model; the best has the lowest held-out loss",
+     .resolved = "best with early stopping; otherwise last", .choices = "last best",
+     ON_RESUME(AS_GIVEN)},
     {"export-dtype", SETS(export_dtype, CHOICE), FOR_TRAIN | FOR_EXPORT, "NAME",
      "of the exported weights; 16 bits halve the files, and round what was learnt",
      .initial = "fp32", .choices = "fp32 bf16 fp16", ON_RESUME(AS_GIVEN)},
@@ -344,6 +348,14 @@ static const option options[] = {
     {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME|epoch",
      "also score --val-data after this many steps, a time such as 30m, or each epoch",
      ON_RESUME(AS_GIVEN), .known_words = "epoch"},
+    {"early-stopping-patience", SETS(early_stopping_patience, INTEGER), FOR_TRAIN, "N",
+     "end the run once this many evaluations in a row have not lowered the held-out loss; 0 for "
+     "never", .initial = "0", BETWEEN(0, 1e12), ON_RESUME(AS_GIVEN)},
+    {"early-stopping-threshold", SETS(early_stopping_threshold, NUMBER), FOR_TRAIN, "X",
+     "an evaluation must lower that loss by more than this to count", .initial = "0", NOT_NEGATIVE,
+     ON_RESUME(AS_GIVEN)},
+    {"no-tensorboard", SETS(no_tensorboard, FLAG), FOR_TRAIN, NULL,
+     "write no event files for TensorBoard", ON_RESUME(AS_GIVEN)},
     {"trace", SETS(trace, NAME), FOR_TRAIN, "FILE",
      "write a timeline of some steps, for Perfetto and 'stagecoach timeline'", ON_RESUME(AS_GIVEN),
      .path = PATH_WRITTEN, OF_ONE_START},
@@ -436,6 +448,11 @@ int64_t settings_tp_times_cp(const settings *s) {
     return (s->tp ? s->tp : 1) * (s->cp ? s->cp : 1);
 }
 
+bool settings_export_best(const settings *s) {
+    return s->export_step ? strcmp(s->export_step, "best") == 0 : s->early_stopping_patience > 0;
+}
+
 bool settings_save_steps(const settings *s) {
-    return s->save_every.steps || s->save_every.seconds > 0 || s->save_every.epoch;
+    return s->save_every.steps || s->save_every.seconds > 0 || s->save_every.epoch ||
+           settings_export_best(s);
 }

@@ -102,7 +102,11 @@ typedef struct settings {
     stc_interval eval_every; // zero is never, here and in `save_every`
     bool run, merge, overwrite, json, help;
 
-    bool resume;
+    int64_t early_stopping_patience;
+    double early_stopping_threshold;
+    const char *export_step;
+
+    bool resume, no_tensorboard;
     path_list allow_change;
     stc_interval save_every;
     int64_t keep;
@@ -128,7 +132,10 @@ bool option_was_resumed(const settings *s, size_t offset);
 // The ranks that share each micro-batch of a stage, as far as --tp and --cp are known.
 int64_t settings_tp_times_cp(const settings *s);
 
-// False under --save-every never.
+// By --export-step, whose default is the best step where a run may stop early.
+bool settings_export_best(const settings *s);
+
+// False under --save-every never, unless the best step must be saved to be exported.
 bool settings_save_steps(const settings *s);
 
 // Each kind has one type of field.

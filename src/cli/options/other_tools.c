@@ -70,6 +70,8 @@ const other_option other_tools_options[] = {
      "use --save-every, with a count of steps or epoch"},
     {"save_only_model", "use --save-every never"},
     {"save_total_limit", "use --keep"},
+    {"load_best_model_at_end metric_for_best_model greater_is_better",
+     "use --export-step best, which goes by the held-out loss"},
     {"logging_* report_to use_tensorboard log_level* log_on_each_node disable_tqdm "
      "include_num_input_tokens_seen eval_on_start",
      "none is needed, since a run writes every step to metrics.jsonl and for TensorBoard"},

@@ -22,23 +22,32 @@ bool console_has_colour(void) {
     return console_is_interactive() && !(no_colour && *no_colour);
 }
 
-// It allocates nothing, since it also tells that memory has run out.
-void console_print(FILE *out, const char *format, va_list arguments) {
+// These allocate nothing, since they also tell that memory has run out.
+typedef struct message {
     char text[2 * sizeof(escaped)];
-    vsnprintf(text, sizeof text, format, arguments);
-    escape_controls(text);
-    fputs(text, out);
+} message;
+
+static void format_message(message *out, const char *format, va_list arguments) {
+    vsnprintf(out->text, sizeof out->text, format, arguments);
+    escape_controls(out->text);
 }
 
+void console_print(FILE *out, const char *format, va_list arguments) {
+    message words;
+    format_message(&words, format, arguments);
+    fputs(words.text, out);
+}
+
+// In one write, so that the answer to a signal does not land in the middle of the line.
 static void say(const char *label, const char *colour, const char *format, va_list arguments) {
-    if (console_is_interactive())
-        fputs("\r\033[K", stderr);
+    char start[64] = "";
     if (label && console_has_colour())
-        fprintf(stderr, "stagecoach: \033[%sm%s:\033[0m ", colour, label);
+        snprintf(start, sizeof start, "stagecoach: \033[%sm%s:\033[0m ", colour, label);
     else if (label)
-        fprintf(stderr, "stagecoach: %s: ", label);
-    console_print(stderr, format, arguments);
-    fputc('\n', stderr);
+        snprintf(start, sizeof start, "stagecoach: %s: ", label);
+    message words;
+    format_message(&words, format, arguments);
+    fprintf(stderr, "%s%s%s\n", console_is_interactive() ? "\r\033[K" : "", start, words.text);
 }
 
 void console_note(const char *format, ...) {

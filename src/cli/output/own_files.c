@@ -23,8 +23,9 @@ static bool holds_a_model(const char *folder) {
 }
 
 static bool is_part_of_a_run(const char *path) {
-    static const char *const names[] = {"metrics.jsonl*", "summary.json", "report.html", "model",
-                                        STC_CHECKPOINTS_NAME};
+    static const char *const names[] = {"metrics.jsonl*",        "summary.json",
+                                        "report.html",           "model",
+                                        "events.out.tfevents.*", STC_CHECKPOINTS_NAME};
     const char *slash = strrchr(path, '/');
     for (int index = 0; index < STC_COUNT(names); index++)
         if (fnmatch(names[index], slash ? slash + 1 : path, 0) == 0)

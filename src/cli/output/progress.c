@@ -7,6 +7,7 @@
 #include <stagecoach/machine.h>
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,14 +19,18 @@ enum { WIDEST_BAR = 40, NARROWEST_BAR = 8 };
 static const double seconds_between_bars = 0.1;
 static const double seconds_between_lines = 5;
 static const double seconds_before_a_meter = 1;
+static const double seconds_before_a_part = 0.5;
 
 progress progress_start(const char *unit, const char *token, int64_t done, int64_t total) {
+    double now = stc_clock_seconds();
     return (progress){.unit = unit,
                       .token = token,
                       .total = total,
                       .done = done,
                       .done_before = done,
-                      .started = stc_clock_seconds(),
+                      .started = now,
+                      .counted = now,
+                      .shown = now,
                       .interactive = console_is_interactive()};
 }
 
@@ -85,30 +90,37 @@ stc_short_text progress_format_rate(double per_second) {
     return words;
 }
 
+static bool was_just_shown(const progress *p, double now) {
+    return now - p->shown < (p->interactive ? seconds_between_bars : seconds_between_lines);
+}
+
 // Gives whether that is to be shown.
 static bool count_one(progress *p) {
     p->done++;
-    double now = stc_clock_seconds();
-    double pause = p->interactive ? seconds_between_bars : seconds_between_lines;
-    if (p->done > p->done_before + 1 && p->done != p->total && now - p->shown < pause)
+    p->counted = stc_clock_seconds();
+    if (p->done > p->done_before + 1 && p->done != p->total && was_just_shown(p, p->counted))
         return false;
-    p->shown = now;
+    p->shown = p->counted;
     return true;
 }
 
-// Puts the count before the figures, and the time after them.
-static void show(const progress *p, const char *figures) {
+// Puts the count before the figures, and the time after them. `part` is that of the next unit
+// which is done, and `detail` tells of it.
+static void show(const progress *p, double part, const char *detail) {
     bool last = p->done == p->total;
-    double elapsed = p->shown - p->started;
-    double left = elapsed / (double)(p->done - p->done_before) * (double)(p->total - p->done);
+    double elapsed = p->shown - p->started, done = (double)p->done + part;
+    double since_start = done - (double)p->done_before;
     int digits = snprintf(NULL, 0, "%" PRId64, p->total);
-    char count[80];
-    char rest[384];
+    char count[80], time[48] = "", rest[448];
     snprintf(count, sizeof count, "%s %*" PRId64 "/%" PRId64, p->unit, digits, p->done, p->total);
-    snprintf(rest, sizeof rest, "%s%5.32s %s", figures,
-             stc_format_duration(last ? elapsed : left).text, last ? "in all" : "left");
+    if (since_start > 0) {
+        double left = elapsed / since_start * ((double)p->total - done);
+        snprintf(time, sizeof time, "%5.32s %s", stc_format_duration(last ? elapsed : left).text,
+                 last ? "in all" : "left");
+    }
+    snprintf(rest, sizeof rest, "%.64s%s%s", detail, p->figures, time);
     if (p->interactive && !last)
-        draw_bar((double)p->done / (double)p->total, count, rest);
+        draw_bar(done / (double)p->total, count, rest);
     else
         console_note("%s  %s", count, rest);
 }
@@ -119,18 +131,29 @@ void progress_advance(progress *p, double loss, const stc_metrics *metrics, int6
         return;
     double elapsed = p->shown - p->started;
     char utilization[32] = "";
-    char figures[320];
     if (p->ideal_seconds > 0)
         snprintf(utilization, sizeof utilization, "MFU %.3g%%  ", 100 * p->ideal_seconds / elapsed);
-    snprintf(figures, sizeof figures, "loss %.4f%s  %6.32s %.16ss/s  %s", loss,
+    snprintf(p->figures, sizeof p->figures, "loss %.4f%s  %6.32s %.16ss/s  %s", loss,
              progress_format_metrics("", metrics).text,
              progress_format_rate((double)p->tokens / elapsed).text, p->token, utilization);
-    show(p, figures);
+    show(p, 0, "");
 }
 
 void progress_count(progress *p) {
     if (count_one(p))
-        show(p, "");
+        show(p, 0, "");
+}
+
+void progress_show_part(progress *p, const stc_progress *at) {
+    double now = stc_clock_seconds(), part = at->done / fmax((double)at->micro_batches, 1);
+    if (now - p->counted < seconds_before_a_part || was_just_shown(p, now))
+        return;
+    p->shown = now;
+    char detail[80];
+    snprintf(detail, sizeof detail, "micro-batch %*" PRId64 "/%" PRId64 "  ",
+             snprintf(NULL, 0, "%" PRId64, at->micro_batches), (int64_t)at->done,
+             at->micro_batches);
+    show(p, part, detail);
 }
 
 void meter_show(meter *m, const char *label, int64_t bytes, int64_t total) {

@@ -2,8 +2,8 @@
 #ifndef STC_CLI_OUTPUT_PROGRESS_H
 #define STC_CLI_OUTPUT_PROGRESS_H
 
+#include <stagecoach/evaluation.h>
 #include <stagecoach/format.h>
-#include <stagecoach/metrics.h>
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -17,7 +17,9 @@ typedef struct progress {
     int64_t tokens;
     double ideal_seconds; // the caller adds those of stc_step_metrics, for the MFU
     double started;
-    double shown; // when it was last shown
+    double counted;    // when the last unit was, or else the start
+    double shown;      // when it was last shown
+    char figures[320]; // that it was last shown with
     bool interactive;
 } progress;
 
@@ -28,6 +30,9 @@ void progress_advance(progress *p, double loss, const stc_metrics *metrics, int6
 
 // The same for work that has no figures but its time.
 void progress_count(progress *p);
+
+// The next unit has come so far. Nothing is shown of one that has only just begun.
+void progress_show_part(progress *p, const stc_progress *at);
 
 // As "12,345", or as "0.42" where a whole number would say little.
 stc_short_text progress_format_rate(double per_second);

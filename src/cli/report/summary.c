@@ -170,11 +170,18 @@ void summary_print(const settings *s, const stc_run *run, const char *unit,
     if (!isnan(export_val_loss))
         printf("exported  val_loss %.4f, in %s\n", export_val_loss, s->export_dtype);
     const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    if (state->best_step && state->best_step != totals->last.step)
+    if (!isnan(state->initial_val_loss))
+        printf("at start  val_loss %.4f\n", state->initial_val_loss);
+    bool has_best_model = settings_export_best(s) && state->model_step == state->best_step;
+    if (state->best_step && state->best_step != totals->last.step && !has_best_model)
         result_printf("best      %s%s" STC_CHECKPOINTS_NAME "/step-%" PRId64
                       ", with val_loss %.4f\n",
                       folder, slash, state->best_step, state->best_val_loss);
-    result_printf("model     %s%smodel\n", folder, slash);
+    if (has_best_model)
+        result_printf("model     %s%smodel, of step %" PRId64 ", the best, with val_loss %.4f\n",
+                      folder, slash, state->best_step, state->best_val_loss);
+    else
+        result_printf("model     %s%smodel\n", folder, slash);
     result_printf("report    %s%sreport.html\n", folder, slash);
     if (!state->finished && settings_save_steps(s))
         result_printf("go on     stagecoach train --resume --out%c%s\n",

@@ -93,6 +93,19 @@ const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocati
                 ->micro_batches[invocation->program->data_order[micro_batch] * replicas + replica];
 }
 
+uint64_t stc_executor_layer_work(const stc_executor *executor, const stc_invocation *invocation) {
+    const stc_group *replicas = executor->mesh.data;
+    stc_cursor at = stc_cursor_of(invocation->program, executor->mesh.pipeline->rank);
+    uint64_t work = 0;
+    while (stc_next_instruction(&at)) {
+        uint64_t own = stc_layer_work(stc_stored_instruction(&at));
+        if (own && stc_real_rows(*stc_invocation_micro_batch(
+                       invocation, stc_micro_batch_number(&at), replicas->rank, replicas->size)))
+            work += own;
+    }
+    return work;
+}
+
 stc_location_text stc_instruction_location(const stc_instruction *instruction, int micro_batch,
                                            const stc_model *model) {
     stc_location_text out = {"the update"};

@@ -64,6 +64,7 @@ typedef struct stc_executor {
     // For the watchdog to read. Every instruction writes them, so they lie in the middle, where
     // no other rank's executor can share their cache line.
     _Atomic uint64_t progress;
+    _Atomic uint64_t layer_work;              // stc_layer_work of all that it has run
     _Atomic(const stc_instruction *) current; // as it is stored
     atomic_int current_micro_batch;
     _Atomic(const stc_label *) current_collective; // of that instruction's layer, or NULL
@@ -124,6 +125,14 @@ static inline stc_time_range *stc_executor_times(const stc_executor *executor,
                                                  const stc_invocation *invocation) {
     return invocation->is_update ? executor->update_time : executor->times;
 }
+
+// A rough measure of progress: the end of a layer's backward counts twice that of its forward.
+static inline uint64_t stc_layer_work(const stc_instruction *instruction) {
+    return !instruction->hooked ? 0 : instruction->phase == STC_PHASE_FORWARD ? 1 : 2;
+}
+
+// What a pass will add to the executor's `layer_work`. Any thread may ask, while the pass runs.
+uint64_t stc_executor_layer_work(const stc_executor *executor, const stc_invocation *invocation);
 
 // The rows that a replica has in the schedule's micro-batch of that number.
 const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocation, int micro_batch,

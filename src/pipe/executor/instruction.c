@@ -134,6 +134,14 @@ static void fire_hook(const stc_instruction_context *c) {
         c->invocation->hook.fire(c->invocation->hook.context, &event);
 }
 
+// Only this thread writes the count, so it needs no locked addition.
+static void count_layer_work(const stc_instruction_context *c) {
+    _Atomic uint64_t *work = &c->executor->layer_work;
+    if (stc_real_rows(c->micro_batch))
+        atomic_store_explicit(work, atomic_load(work) + stc_layer_work(c->instruction),
+                              memory_order_relaxed);
+}
+
 static void prepack(const stc_instruction_context *c) {
     stc_device *device = c->executor->device;
     stc_parameter parameter = {c->instruction->subject};
@@ -282,6 +290,7 @@ stc_status stc_instruction_execute(const stc_instruction_context *c) {
         stamp(c, false);
         STC_TRY(run_executable(c, false));
         stamp(c, true);
+        count_layer_work(c);
         fire_hook(c);
         break;
     case STC_DO_CALL:

@@ -121,10 +121,12 @@ stc_status stc_check_disk_space(const stc_run *run) {
     if (peak_bytes(usage, saves) > for_steps.free_bytes)
         return refuse(run, checkpoints.text, peak_bytes(usage, saves), for_steps, steps);
 
-    // The best step outlives `keep`, and saves by the clock cannot be counted beforehand.
+    // The best step outlives `keep`, and neither saves by the clock nor those of the best can be
+    // counted beforehand.
     usage.free_slots += loop->eval_every.steps || loop->eval_every.seconds > 0;
     usage.frozen_bytes = (double)shared; // a resumed run may have to write them once more
-    double most = peak_bytes(usage, saves > 0 && loop->save_every.seconds > 0 ? INFINITY : saves);
+    bool may_save_more = loop->save_every.seconds > 0 || loop->export_best;
+    double most = peak_bytes(usage, saves > 0 && may_save_more ? INFINITY : saves);
     if (most > for_steps.free_bytes)
         stc_run_warn(&run->options,
                      "the disk of %s has %s free, but a long run will need %s for %s",

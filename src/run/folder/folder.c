@@ -152,6 +152,7 @@ stc_status stc_run_files_name_paths(const stc_run_files *folder, stc_status stat
 }
 
 void stc_run_files_close(stc_run_files *folder) {
+    stc_tensorboard_close(&folder->tensorboard);
     stc_metrics_close(&folder->metrics);
     stc_run_lock_release(&folder->lock);
 }

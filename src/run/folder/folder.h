@@ -4,6 +4,7 @@
 
 #include "run/folder/lock.h"
 #include "run/metrics.h"
+#include "run/tensorboard/tensorboard.h"
 
 #define STC_RUNS_FOLDER "runs" // holds the folders of runs that name none
 
@@ -20,9 +21,10 @@ typedef struct stc_run_files {
 
     // Once the folder is claimed these go through its lock, and are not for the user's eyes.
     stc_path summary_path, report_path, model_path, checkpoints_path, trace_path;
-    stc_path saved_marker_path; // a file that is there once a step has been saved
-    stc_path model_step_path;   // a file with the step that model/ holds
-    stc_metrics_log metrics;    // only rank 0 opens it
+    stc_path saved_marker_path;      // a file that is there once a step has been saved
+    stc_path model_step_path;        // a file with the step that model/ holds
+    stc_metrics_log metrics;         // only rank 0 opens it
+    stc_tensorboard_log tensorboard; // likewise
     stc_run_lock lock;
 } stc_run_files;
 

@@ -132,14 +132,18 @@ static json_t *run_as_json(const stc_run *run) {
     const stc_run_totals *totals = &state->totals;
     double input_tokens = totals->input_tokens < 0 ? NAN : (double)totals->input_tokens;
     // clang-format off
-    return json_pack("{ss sb sI so so so sn so so sI so so so so so so sn sn sn sO}",
+    return json_pack("{ss sb sb sI so so so so so sn so so so sI so so so so so so sn sn sn sO}",
         "version", stc_version(),
         "finished", state->finished,
+        "stopped_early", state->stopped_early,
         "steps", (json_int_t)totals->last.step,
         "loss", stc_json_from_number(totals->last.loss),
         "val_loss", stc_json_from_number(totals->last.val_loss),
         "metrics", stc_metrics_as_json(&totals->last.metrics, &totals->last.val_metrics),
+        "initial_val_loss", stc_json_from_number(state->initial_val_loss),
+        "initial_metrics", stc_metrics_as_json(&(stc_metrics){0}, &state->initial_val_metrics),
         "export_val_loss",
+        "model_step", state->model_step ? json_integer(state->model_step) : json_null(),
         "best_step", state->best_step ? json_integer(state->best_step) : json_null(),
         "best_val_loss", stc_json_from_number(state->best_step ? state->best_val_loss : NAN),
         "tokens", (json_int_t)totals->tokens,

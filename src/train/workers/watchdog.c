@@ -114,6 +114,7 @@ static bool wait_for_ranks(stc_worker_threads *workers, double limit) {
         send_heartbeat(workers, locate(&workers->members[0]).text, progress != last_progress);
         last_progress = progress;
         pass_on_failure(workers);
+        stc_progress_meter_report(workers);
     }
     return false;
 }

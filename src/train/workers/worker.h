@@ -3,6 +3,7 @@
 #define STC_TRAIN_WORKERS_WORKER_H
 
 #include "base/threads/event_count.h"
+#include "train/workers/progress_meter.h"
 #include "train/workers/worker_threads.h"
 
 #include <pthread.h>
@@ -38,6 +39,7 @@ struct stc_worker_threads {
     atomic_bool stopping;
     stc_event_count task_given;
     stc_event_count task_done;
+    stc_progress_meter *meter; // of the pass that is under way, or NULL
 
     // The contexts of the built-in tasks lie here, where they outlast a rank that is abandoned.
     stc_invocation chain[STC_LONGEST_CHAIN];

@@ -46,7 +46,7 @@ Test(own_folder, a_run_stops_when_it_is_removed) {
 // A new lock file stands for a machine that does not see the first one's lock.
 Test(own_folder, a_run_stops_when_another_has_got_in) {
     pid_t first = stagecoach_start(ENDLESS "--pp 1", "first.err");
-    cr_assert(await_a_step());
+    cr_assert(await_lines(2)); // it is past the report of its first step
     kill(first, SIGSTOP);
     must_run("rm", "run/.lock");
     stagecoach_json(TRAIN "--seed 1 --out run --overwrite");

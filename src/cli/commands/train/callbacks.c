@@ -5,7 +5,6 @@
 #include "cli/inputs/shapes.h"
 #include "cli/report/plan_output.h"
 #include "cli/report/summary.h"
-#include "cli/signals.h"
 
 #include <stdlib.h>
 
@@ -63,9 +62,7 @@ static bool ends_epoch(void *context, int64_t step) {
 static stc_status score_references(void *context) {
     training *t = context;
     STC_TRY(training_await_fingerprints(t)); // so that no thread is left when a signal ends this
-    STC_TRY(references_score(&t->references, &t->engine, t->settings));
-    signals_defer();
-    return STC_OK;
+    return references_score(&t->references, &t->engine, t->settings);
 }
 
 // ---- Saved steps and results ----
@@ -122,6 +119,8 @@ stc_loop_options training_loop_options(training *t) {
     const stc_language_model *model = &t->engine.language_model;
     stc_evaluation evaluation =
         batches_as_evaluation(&t->held_out, t->engine.trainer, t->engine.world);
+    // Under --save-every never, only the best step and the last are saved, and only to export one.
+    bool has_interval = s->save_every.steps || s->save_every.seconds > 0 || s->save_every.epoch;
     return (stc_loop_options){
         .steps = s->steps,
         .data = {.get = get_batch, .context = t, .example = get_example},
@@ -129,8 +128,8 @@ stc_loop_options training_loop_options(training *t) {
         .eval_data = evaluation.data,
         .eval_batches = evaluation.batches,
         .eval_every = s->eval_every,
-        .save_every = s->save_every,
-        .keep = (int)s->keep,
+        .save_every = has_interval ? s->save_every : (stc_interval){.steps = s->steps},
+        .keep = has_interval || GIVEN(s, keep) ? (int)s->keep : 1,
         .no_checkpoints = !settings_save_steps(s),
         .requests = evaluation.requests,
         .time_limit = s->time_limit,
@@ -151,5 +150,11 @@ stc_loop_options training_loop_options(training *t) {
         .count_input_tokens = count_input_tokens,
         .ends_epoch = ends_epoch,
         .before_steps = references_are_missing(&t->references, s) ? score_references : NULL,
+        .on_progress = training_show_progress,
+        .early_stopping_patience = s->early_stopping_patience,
+        .early_stopping_threshold = s->early_stopping_threshold,
+        .export_best = settings_export_best(s),
+        .eval_on_start = true,
+        .no_tensorboard = s->no_tensorboard,
     };
 }

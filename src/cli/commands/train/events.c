@@ -72,20 +72,72 @@ static void write_config(training *t) {
         run_config_write(&t->config, t->settings, date, stc_run_folder(t->run).text);
 }
 
-// From here on a signal is a request to the run, unless the reference has yet to score.
+// ---- Signals ----
+
+static void answer_signals(const training *t, const char *answer) {
+    if (stc_group_rank(t->engine.world) == 0)
+        signals_answer(answer);
+}
+
+// From here on a signal is a request to the run.
+static void defer_signals(const training *t) {
+    signals_defer();
+    answer_signals(
+        t, settings_save_steps(t->settings)
+               ? "stopping: the run ends its step or held-out batch, saves, and writes model/"
+               : "stopping: the run ends its step or held-out batch, and writes model/");
+}
+
+// ---- Events ----
+
+// While a fresh run scores, it has nothing that a signal would need to save.
 static void start(training *t) {
     t->has_started = true;
-    if (!references_are_missing(&t->references, t->settings))
-        signals_defer();
+    if (references_are_missing(&t->references, t->settings) ||
+        (t->held_out.dataset && !t->resumed.saved))
+        answer_signals(t, "stopped before step 1");
+    else
+        defer_signals(t);
     if (!t->settings->out) {
         t->folder = stc_run_folder(t->run);
         t->settings->out = t->folder.text;
     }
     announce(t);
-    write_config(t);
+    if (!t->settings->overwrite) // the earlier run stands until the steps begin
+        write_config(t);
 }
 
-// ---- Events ----
+static void show_score(int64_t step, double val_loss, const stc_metrics *metrics) {
+    console_note("step %" PRId64 "  val_loss %.4f%s", step, val_loss,
+                 progress_format_metrics("val_", metrics).text);
+}
+
+static void show_early_stop(const training *t) {
+    const settings *s = t->settings;
+    int64_t step = t->state->totals.last.step;
+    stc_short_text margin = {""};
+    if (s->early_stopping_threshold > 0)
+        snprintf(margin.text, sizeof margin.text, " by more than %g", s->early_stopping_threshold);
+    console_note(
+        "stopped early after step %" PRId64 " of %" PRId64 ": val_loss has not fallen%s in %s%s",
+        step, s->steps, margin.text,
+        stc_format_amount(s->early_stopping_patience, "evaluation").text,
+        step < t->state->first_step ? "; to go on, raise --early-stopping-patience, or make it 0"
+                                    : "");
+}
+
+void training_show_progress(void *context, const stc_progress *at) {
+    training *t = context;
+    if (!at->evaluating) {
+        progress_show_part(&t->progress, at);
+        return;
+    }
+    progress *shown = &t->evaluation_progress;
+    if (!shown->total)
+        *shown = progress_start("held-out batch", NULL, 0, at->batches);
+    shown->done = at->batch - 1;
+    progress_show_part(shown, at);
+}
 
 void training_show_event(void *context, stc_run_event event, const stc_run_state *state) {
     training *t = context;
@@ -95,7 +147,13 @@ void training_show_event(void *context, stc_run_event event, const stc_run_state
     case STC_RUN_STARTED:
         start(t);
         break;
+    case STC_RUN_START_SCORED:
+        show_score(0, state->initial_val_loss, &state->initial_val_metrics);
+        break;
     case STC_RUN_STEPS_BEGIN:
+        defer_signals(t);
+        if (t->settings->overwrite)
+            write_config(t);
         t->progress = progress_start("step", t->unit.text, last->step, t->settings->steps);
         t->save_began = now;
         break;
@@ -104,8 +162,7 @@ void training_show_event(void *context, stc_run_event event, const stc_run_state
         progress_advance(&t->progress, last->loss, &last->metrics, last->tokens);
         break;
     case STC_RUN_EVALUATED:
-        console_note("step %" PRId64 "  val_loss %.4f%s", last->step, last->val_loss,
-                     progress_format_metrics("val_", &last->val_metrics).text);
+        show_score(last->step, last->val_loss, &last->val_metrics);
         break;
     case STC_RUN_SAVE_DUE:
     case STC_RUN_SAVE_REQUESTED:
@@ -123,5 +180,11 @@ void training_show_event(void *context, stc_run_event event, const stc_run_state
                      signals_received() ? "a signal" : "--time-limit", last->step,
                      t->settings->steps);
         break;
+    case STC_RUN_STOPPED_EARLY:
+        show_early_stop(t);
+        break;
     }
+    t->evaluation_progress = (progress){0};
+    if (event == STC_RUN_STOPPED || state->finished)
+        answer_signals(t, "stopping: the steps have ended, and the run is writing its results");
 }

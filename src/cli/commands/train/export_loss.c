@@ -45,6 +45,8 @@ stc_status training_evaluate_export(training *t) {
     stc_evaluation evaluation =
         batches_as_evaluation(&t->held_out, t->engine.trainer, t->engine.world);
     evaluation.deadline = t->state->deadline;
+    evaluation.on_progress = training_show_progress;
+    evaluation.context = t;
     stc_evaluation_result result;
     STC_TRY(round_weights(&t->engine, layout_dtype(name)));
     STC_TRY(stc_status_wrap(stc_evaluation_run(t->engine.trainer, &evaluation, &result),

@@ -16,11 +16,31 @@
 
 // ---- Options ----
 
+static stc_status check_choice_of_step(const settings *s) {
+    const char *chooser = s->early_stopping_patience ? "--early-stopping-patience"
+                          : settings_export_best(s)  ? "--export-step best"
+                                                     : NULL;
+    if (TYPED(s, early_stopping_threshold) && s->early_stopping_threshold > 0 &&
+        !s->early_stopping_patience)
+        return stc_fail(STC_INVALID, "--early-stopping-threshold does nothing alone; add "
+                                     "--early-stopping-patience");
+    if (!chooser || s->eval_every.steps || s->eval_every.epoch)
+        return STC_OK;
+    if (s->eval_every.seconds > 0)
+        return stc_fail(STC_INVALID,
+                        "%s with --eval-every as a time would make the model depend on the "
+                        "machine's speed; give a count of steps, or epoch",
+                        chooser);
+    return stc_fail(STC_INVALID, "%s compares held-out scores; add %s--eval-every", chooser,
+                    s->val_data.count ? "" : "--val-data and ");
+}
+
 static stc_status check_combinations(const settings *s) {
     if (GIVEN(s, steps) && GIVEN(s, epochs))
         return stc_fail(STC_INVALID, "--steps and --epochs both set the run's length; give one");
     if (GIVEN(s, eval_every) && !s->val_data.count)
         return stc_fail(STC_INVALID, "--eval-every has nothing to score; add --val-data");
+    STC_TRY(check_choice_of_step(s));
     if (GIVEN(s, trace_steps) && !s->trace)
         return stc_fail(STC_INVALID, "--trace-steps has nowhere to write; add --trace FILE");
     if (s->out)
@@ -147,7 +167,8 @@ static stc_status open_run(training *t) {
                     .setting_prefix = "--",
                     .save_request = "SIGUSR1",
                     .unit = t->unit.text,
-                    .no_targets = t->no_targets.text},
+                    .no_targets = t->no_targets.text,
+                    .eval_every = "--eval-every"},
     };
     STC_TRY(stc_group_settle(world, is_rank_0 ? check_model_is_no_step(s) : STC_OK));
     STC_TRY(stc_run_open(&options, &t->run));
@@ -232,6 +253,7 @@ static stc_status start_engine(training *t) {
 stc_status training_prepare(training *t) {
     settings *s = t->settings;
     STC_TRY(check_combinations(s));
+    s->export_step = settings_export_best(s) ? "best" : "last";
     STC_TRY(open_run(t));
     STC_TRY(find_starting_point(t));
     t->config = run_config_gather(s, &t->resumed.metadata);

@@ -39,8 +39,8 @@ static stc_status print_results(const training *t) {
 
 static void show_what_is_left(const training *t) {
     const settings *s = t->settings;
-    if (t->has_written_model && settings_save_steps(s) && t->state->saved_step != s->steps &&
-        t->state->finished)
+    if (t->has_written_model && settings_save_steps(s) && t->state->finished &&
+        t->state->saved_step != t->state->totals.last.step)
         console_note("the trained model is in %s/model", stc_run_folder(t->run).text);
     if (s->overwrite)
         training_show_replaced_steps(t);

@@ -37,9 +37,9 @@ typedef struct training {
     uint64_t scores_key; // of what decides the reference's scores, the same on all ranks
     bool was_cut_short;  // by --time-limit, while the reference scored; its scores are kept
 
-    progress progress;
-    double save_began;      // the last one, or else the steps
-    int64_t announced_step; // whose save is to be told of
+    progress progress, evaluation_progress; // the second is zero between evaluations
+    double save_began;                      // the last one, or else the steps
+    int64_t announced_step;                 // whose save is to be told of
     double export_val_loss; // of a model/ that is narrower than the weights; otherwise NaN
     char *json;             // that a callback gave last
     bool has_started, has_seen_other_data, has_written_model;
@@ -87,6 +87,7 @@ stc_loop_options training_loop_options(training *t);
 
 // Shows on the terminal what the run does.
 void training_show_event(void *context, stc_run_event event, const stc_run_state *state);
+void training_show_progress(void *context, const stc_progress *at);
 
 // Names the steps that --overwrite has set aside, if any.
 void training_show_replaced_steps(const training *t);
