@@ -13,6 +13,7 @@ import transformers
 
 import adapters
 import classify
+import configs
 import exports
 import families
 import file_formats
@@ -69,6 +70,7 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
         }
     return {
         "single ops": ops.checks,
+        "configs": configs.checks,
         "fresh weights, tied": partial(fresh.checks, tied=True),
         "fresh weights, untied": partial(fresh.checks, tied=False),
         **{name: partial(families.checks, specimen=each) for name, each in SPECIMENS.items()},

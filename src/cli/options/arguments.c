@@ -28,6 +28,7 @@ stc_status arguments_find_command(const char *name, const command **out_command)
 
 // ---- One option ----
 
+// Of "--name" or "--name=value".
 static stc_short_text name_in(const char *word) {
     stc_short_text name;
     snprintf(name.text, sizeof name.text, "%.*s", (int)strcspn(word + 2, "="), word + 2);
@@ -59,18 +60,14 @@ static stc_status refuse_option(const command *chosen, const char *name) {
                     chosen->name);
 }
 
-// Finds the option that "--name" or "--name=value" means.
-static stc_status find_option(const command *chosen, const char *word, option_name *out_found) {
-    if (strcmp(word, "-h") == 0)
-        word = "--help";
+static stc_status check_dashes(const char *word) {
     if (word[0] != '-')
         return stc_fail(STC_INVALID,
                         "'%s' follows no option; put one before it, or quote a value with spaces",
                         word);
     if (word[1] != '-')
         return stc_fail(STC_INVALID, "there is no option %s; options start with two dashes", word);
-    *out_found = names_find(name_in(word).text, chosen->mask);
-    return out_found->of ? STC_OK : refuse_option(chosen, name_in(word).text);
+    return STC_OK;
 }
 
 // One dash may start a value, as in a negative number.
@@ -85,9 +82,13 @@ static stc_status parse_option(const command *chosen, char ***words, settings *s
         *(chosen->takes_verb && !s->verb ? &s->verb : &s->operand) = word;
         return STC_OK;
     }
-    option_name named = {0};
-    STC_TRY(find_option(chosen, word, &named));
+    if (strcmp(word, "-h") == 0)
+        word = "--help";
+    STC_TRY(check_dashes(word));
+    option_name named = names_find(name_in(word).text, chosen->mask);
     const option *found = named.of;
+    if (!found)
+        return refuse_option(chosen, name_in(word).text);
     if (found == OPTION_OF(config) && s->config)
         return stc_fail(STC_INVALID, "--config is given twice; put all the options in one file");
     s->given[found - option_at(0)] = true;

@@ -18,6 +18,7 @@ const other_option other_tools_options[] = {
     {"dataset_name dataset_config dataset_train_split datasets pretraining_dataset train_file",
      "use --data, with files or a folder on this machine"},
     {"dataset_test_split test_datasets validation_file do_eval", "use --val-data"},
+    {"dataset_text_field", "use --columns text=NAME"},
     {"max_length max_seq_length sequence_len block_size", "use --seq-len"},
     {"max_prompt_length max_completion_length truncation_mode excess_length_strategy",
      "use --seq-len and --overlong"},
@@ -71,7 +72,7 @@ const other_option other_tools_options[] = {
     {"save_only_model", "use --save-every never"},
     {"save_total_limit", "use --keep"},
     {"load_best_model_at_end metric_for_best_model greater_is_better",
-     "use --export-step best, which goes by the held-out loss"},
+     "use --export-step best, which goes by the loss on held-out data"},
     {"logging_* report_to use_tensorboard log_level* log_on_each_node disable_tqdm "
      "include_num_input_tokens_seen eval_on_start",
      "none is needed, since a run writes every step to metrics.jsonl and for TensorBoard"},

@@ -27,6 +27,16 @@ Test(config_file, each_kind_of_value_means_what_it_does_on_the_command_line) {
     cr_expect(same_weights("a", "b"));
 }
 
+Test(config_file, columns_are_a_mapping) {
+    put_text("a.jsonl", "{\"q\": \"Why?\", \"the a\": \"So.\", \"label\": 1}\n");
+    put_text("a.yaml", "model: config.json\ndata: a.jsonl\ncolumns:\n  prompt: q\n"
+                       "  completion: the a\n  label:\n");
+    cr_expect_str_eq(STRING_AT(options_of("train --config a.yaml --out run"), "columns"),
+                     "prompt=q,completion=the a,label=");
+    stagecoach_json("train --config run/config.yaml --out again");
+    cr_expect(same_weights("run", "again"));
+}
+
 Test(config_file, the_command_line_wins_over_values_lists_flags_and_what_it_excludes) {
     put_text("a.yaml", BASE "epochs: 3\nlr: 0.5\nexact: true\nno_shuffle: true\nresume: true\n"
                             "freeze: [a, b]\n");

@@ -32,6 +32,7 @@ Test(config_mistakes, a_bad_key_or_value) {
         {"steps: [1, 2]", "a.yaml:3: steps takes one value"},
         {"model:\n  name: tiny", "a.yaml:3: model takes no mapping"},
         {"labels: ['a,b', c]", "a.yaml:3: labels cannot have ','"},
+        {"columns: {text: a, text: b}", "a.yaml:3: columns has a name twice"},
         {"data: [a, [b]]", "a.yaml:3: data has lists or mappings within each other"},
         {"data:\n- a\n-", "a.yaml:3: data has an empty item"},
         {"model: \"a\\0b\"", "a.yaml:3: model has the character U+0000"},

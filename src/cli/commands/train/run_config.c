@@ -19,6 +19,13 @@
 
 // ---- The options as they were asked for ----
 
+// What differs among machines is left out, but for the device and an adapter's base, which the
+// weights depend on.
+static bool is_repeated(const option *of) {
+    bool is_of_one_machine = of->local && of != OPTION_OF(device) && of != OPTION_OF(base_model);
+    return of->commands & FOR_TRAIN && !of->is_of_one_start && !is_of_one_machine;
+}
+
 // A word that names nothing in `directory` is a hub name or the like, and stays.
 static void make_absolute(const option *of, const char *directory, json_t *word) {
     stc_path typed = escape_restore_bytes(json_string_value(word)), path = {""};
@@ -54,8 +61,7 @@ static json_t *options_of_step(const checkpoint_metadata *earlier) {
     json_t *options = json_object();
     for (int index = 0; option_at(index); index++) {
         const option *each = option_at(index);
-        if (metadata_value(earlier, each) && metadata_say_given(earlier, each) &&
-            each->commands & FOR_TRAIN && !each->is_of_one_start)
+        if (metadata_value(earlier, each) && metadata_say_given(earlier, each) && is_repeated(each))
             put(options, each, json_deep_copy(metadata_value(earlier, each)),
                 escape_restore_bytes(earlier->directory).text);
     }
@@ -81,8 +87,7 @@ run_config run_config_gather(const settings *s, const checkpoint_metadata *earli
         directory.text[0] = '\0'; // it was removed, so no relative path leads anywhere
     for (int index = 0; option_at(index); index++) {
         const option *each = option_at(index);
-        if (!(each->commands & FOR_TRAIN) || each->is_of_one_start ||
-            repeats_the_length(each, s, earlier))
+        if (!is_repeated(each) || repeats_the_length(each, s, earlier))
             continue;
         bool was_found_again = s->resumed[index] && each->path == PATH_READ;
         if (s->given[index] && (!s->resumed[index] || was_found_again)) {

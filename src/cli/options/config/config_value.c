@@ -64,11 +64,15 @@ static stc_status parse_flag(const option *of, bool is_negated, const char *word
 
 // ---- Lists and mappings ----
 
-// Help shows a value that has several parts as "B1,B2", "A:B", "LIST", "NAMES" or "NAME=VALUE".
+// An option's placeholder in --help tells whether its value has parts.
+static bool has_pairs(const option *of) {
+    return strstr(of->placeholder, "PAIRS") || strchr(of->placeholder, '=');
+}
+
 static bool has_parts(const option *of) {
     const char *shown = of->placeholder;
-    return strpbrk(shown, ",:=") || strstr(shown, "LIST") || strstr(shown, "NAMES") ||
-           strstr(shown, "...");
+    return has_pairs(of) || strpbrk(shown, ",:") || strstr(shown, "LIST") ||
+           strstr(shown, "NAMES") || strstr(shown, "...");
 }
 
 typedef struct joining {
@@ -106,7 +110,7 @@ static stc_status parse_list(const option *of, const json_t *items, settings *s)
 }
 
 static stc_status parse_mapping(const option *of, json_t *mapping, settings *s) {
-    if (!strchr(of->placeholder, '='))
+    if (!has_pairs(of))
         return stc_fail(STC_INVALID, "--%s takes no mapping; give it %s, or unindent what follows",
                         of->name, option_repeats(of) || has_parts(of) ? "a list" : "one value");
     json_t *pairs = json_array();

@@ -65,8 +65,8 @@ static stc_status refuse_syntax(const reader *r) {
         bool is_at_start;
     } causes[] = {
         {"tab character", "indent with spaces", false},
-        {"any token", "indent with spaces and not tabs, and quote a value that starts with @ or %",
-         false},
+        {"any token",
+         "indent with spaces and not tabs, and quote or remove what starts with `, @ or %", false},
         {"an alias", "quote a value that starts with *", false},
         {"escape", "put a value with backslashes in single quotes", false},
         {"hexdecimal", "put a value with backslashes in single quotes", false},
@@ -110,7 +110,11 @@ static const char *word_of(const reader *r) {
 }
 
 static bool is_null(const reader *r) {
-    return is_at(r, YAML_SCALAR_EVENT) && r->event.data.scalar.plain_implicit &&
+    if (!is_at(r, YAML_SCALAR_EVENT))
+        return false;
+    if (r->event.data.scalar.tag)
+        return strcmp((const char *)r->event.data.scalar.tag, YAML_NULL_TAG) == 0;
+    return r->event.data.scalar.plain_implicit &&
            (!*word_of(r) || choices_include("~ null Null NULL", word_of(r)));
 }
 
@@ -173,7 +177,9 @@ static stc_status read_mapping(reader *r, json_t *mapping) {
         status = read_word(r, 2, &key);
         if (!status)
             status = advance(r);
-        if (!status)
+        if (!status && is_null(r))
+            item = json_string("");
+        else if (!status)
             status = read_word(r, 2, &item);
         if (!status && json_object_get(mapping, json_string_value(key)))
             note_flaw(r, "has a name twice; keep one");
@@ -198,7 +204,7 @@ static stc_status read_value(reader *r) {
 // ---- The document ----
 
 static const char form[] =
-    "write a line 'key: value' for each option, with a space after the colon";
+    "write a line 'key: value' for each option, with a plain space after the colon";
 
 static stc_status read_entries(reader *r, json_t *entries) {
     for (;;) {
