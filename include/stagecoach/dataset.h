@@ -124,6 +124,16 @@ typedef struct stc_dataset_options {
     // folder that cannot be used is no error.
     const char *cache_folder;
     int64_t cache_bytes; // the most that it holds; STC_DEFAULT_CACHE_BYTES
+
+    // Holds out a share of the data if it is below 1, and otherwise so many records, or rows of the
+    // stream. They are drawn from the seed. The data set has the rest, or with `held_out` only
+    // those, which are never shuffled. The two sides share no token, and have one shape of row.
+    double val_split;
+
+    // NULL, or one for each path, above 0: its share of the rows that are taken. Each path is then
+    // a source that is packed and shuffled by itself, and begun again when it is used up. An epoch
+    // has as many rows as all sources together. The held-out side of a split has each row once.
+    const double *weights;
 } stc_dataset_options;
 
 // Each path is a file, or a folder of them less its notes, its scripts and its other splits.
@@ -135,6 +145,11 @@ STC_MUST_USE stc_status stc_dataset_open(const char *const *paths, int path_coun
                                          const stc_dataset_options *options,
                                          stc_dataset **out_dataset);
 void stc_dataset_close(stc_dataset *dataset);
+
+// What the data set's `val_split` has held out, without reading the files again. Either may be
+// closed first, and each may have its own thread.
+STC_MUST_USE stc_status stc_dataset_open_held_out(const stc_dataset *dataset,
+                                                  stc_dataset **out_held_out);
 
 // Shows the records to `visit`, in order and on the caller's thread, for as long as it gives true.
 // It may read their keys and refuse them, but has no row to make. Token files are passed
@@ -161,6 +176,13 @@ typedef struct stc_record_count {
     const char *first; // its place, as "chats.jsonl, line 3"; it lives as long as the data set
 } stc_record_count;
 
+typedef struct stc_source_facts {
+    const char *path;
+    int64_t rows;
+    double share; // of the rows that are taken
+} stc_source_facts;
+
+// Under a split, each stc_record_count is of both its sides.
 typedef struct stc_dataset_facts {
     int64_t rows; // of one epoch; at least 1
     int64_t row_length;
@@ -207,6 +229,16 @@ typedef struct stc_dataset_facts {
     // Of a batch. A language model's first is `row_length`. With a format, that is only the
     // options' own, or else the least that would give the same rows.
     stc_row_widths widths;
+
+    // What `val_split` has held out: records, and tokens of the stream.
+    int64_t held_out_records, held_out_tokens;
+
+    // None unless weights mix several. Rows are numbered one source after another.
+    const stc_source_facts *sources;
+    int source_count;
+
+    // Every row is at some place below this. Without weights it is `rows`.
+    int64_t places_for_all_rows;
 } stc_dataset_facts;
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);
@@ -232,6 +264,9 @@ STC_MUST_USE stc_status stc_dataset_stored_batch(stc_dataset *dataset, int64_t f
 // The number of the row that stc_dataset_batch has at a place, which is 0 or more.
 int64_t stc_dataset_row_number(const stc_dataset *dataset, int64_t place);
 
+// Whether that row is at an earlier place too.
+bool stc_dataset_is_repeat(const stc_dataset *dataset, int64_t place);
+
 // Gives a computed tensor its numbers for `count` rows from the number `first` on. That is the
 // count of rows that it has so far, or 0 to start again. NaN leaves a row with none. The last batch
 // stays valid, and as it was.
@@ -244,9 +279,10 @@ STC_MUST_USE stc_status stc_dataset_set_computed(stc_dataset *dataset, const cha
 STC_MUST_USE stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first,
                                                 int64_t count, int32_t *out_ids);
 
-// A digest of the tokens, and of the records' bounds, labels and packing, whatever files they came
-// from. It reads all of up to 2^30 tokens, and of more that many, in evenly spaced blocks. It stays
-// the same from version to version. Another thread may use the data set meanwhile.
+// A digest of the tokens, of the records' bounds, labels and packing, and of any split and weights,
+// whatever files they came from. It reads all of up to 2^30 tokens, and of more that many, in
+// evenly spaced blocks. It stays the same from version to version. Another thread may use the data
+// set meanwhile.
 STC_MUST_USE stc_status stc_dataset_fingerprint(const stc_dataset *dataset, uint64_t *out_digest);
 
 // The same, but it reads every token, however many. `keep_going` may be NULL. It is asked about

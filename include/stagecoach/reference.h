@@ -30,7 +30,7 @@ typedef struct stc_scoring {
     // With those of training, a row is scored in the very micro-batch that first trains on it.
     int64_t batch_rows;
 
-    int64_t batches;  // that training will take from place 0 on; all that an epoch has
+    int64_t batches;  // that training will take from place 0 on; as many as have every row
     stc_group *world; // the trainer's
 
     // Either interrupts it between two batches, on all ranks at once. The deadline lets each call

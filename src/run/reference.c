@@ -1,4 +1,4 @@
-// Rows are scored in the order and the batches of the first epoch. The first step thus computes the
+// Each row is scored in the batch that first has it. The first step thus computes the
 // same bits again, whatever kernels the shapes choose, and a longer run only adds scores.
 #include <stagecoach/reference.h>
 
@@ -76,14 +76,9 @@ void stc_reference_destroy(stc_reference *reference) {
 // ---- Scoring ----
 
 static int64_t count_batches(const stc_reference *reference, const stc_scoring *scoring) {
-    int64_t all =
-        scoring->batch_rows > 0 ? stc_divide_up(reference->header.rows, scoring->batch_rows) : 0;
+    int64_t places = stc_dataset_describe(reference->dataset).places_for_all_rows;
+    int64_t all = scoring->batch_rows > 0 ? stc_divide_up(places, scoring->batch_rows) : 0;
     return scoring->batches > 0 ? stc_min(scoring->batches, all) : all;
-}
-
-// The rows of a batch that are of the first epoch.
-static int64_t own_rows(const stc_reference *reference, int64_t first, int64_t batch_rows) {
-    return stc_min(batch_rows, reference->header.rows - first);
 }
 
 static float *score_at(const stc_reference *reference, int64_t place) {
@@ -91,8 +86,9 @@ static float *score_at(const stc_reference *reference, int64_t place) {
 }
 
 static bool lacks_scores(const stc_reference *reference, int64_t first, int64_t batch_rows) {
-    for (int64_t row = 0; row < own_rows(reference, first, batch_rows); row++)
-        if (isnan(*score_at(reference, first + row)))
+    for (int64_t row = 0; row < batch_rows; row++)
+        if (!stc_dataset_is_repeat(reference->dataset, first + row) &&
+            isnan(*score_at(reference, first + row)))
             return true;
     return false;
 }
@@ -128,7 +124,9 @@ static stc_status score_batch(stc_reference *reference, stc_trainer *trainer, st
     STC_TRY(stc_group_settle(world, stc_trainer_load_batch(trainer, STC_PREDICT, reference->dataset,
                                                            first, rows, &batch)));
     STC_TRY(stc_trainer_predict(trainer, batch, predicted, 1));
-    for (int64_t row = 0; row < own_rows(reference, first, rows); row++) {
+    for (int64_t row = 0; row < rows; row++) {
+        if (stc_dataset_is_repeat(reference->dataset, first + row))
+            continue;
         float score = ((const float *)predicted->data)[row],
               *kept = score_at(reference, first + row);
         if (!isfinite(score))

@@ -1,5 +1,6 @@
 #include "cli/inputs/batches.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/mixing.h"
 #include "cli/inputs/reference.h"
 #include "cli/inputs/remedies.h"
 #include "cli/output/progress.h"
@@ -50,8 +51,7 @@ static stc_status prepare(engine *e, settings *s, batches *out_data) {
                         "the task %s compares --model with the model that it was trained from; add "
                         "--reference MODEL",
                         s->task);
-    STC_TRY(
-        data_open(e, "--data", s->data, data_options(e, s), &out_data->dataset, &(uint64_t){0}));
+    STC_TRY(data_open_given(e, s, &out_data->dataset, &(uint64_t){0}));
     data_adopt(e, s, out_data->dataset);
     STC_TRY(data_check_start(e, "--data", out_data->dataset, 0, s->batch_size, INT64_MAX));
     if (s->reference)
@@ -104,6 +104,7 @@ static stc_status evaluate(const engine *e, const settings *s, batches *data) {
     const stc_task *task = e->language_model.task;
     engine_warn_if_fresh(e, s);
     data_warn("--data", s, data->dataset);
+    mixing_announce_split(s, data->dataset);
     stc_evaluation evaluation = batches_as_evaluation(data, e->trainer, e->world);
     progress shown = progress_start("batch", task_unit(task), 0, evaluation.batches);
     evaluation.progress = show_batch;

@@ -1,5 +1,6 @@
 #include "cli/inputs/batches.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/mixing.h"
 #include "cli/inputs/reference.h"
 #include "cli/inputs/remedies.h"
 #include "cli/inputs/shapes.h"
@@ -43,10 +44,9 @@ static stc_status open_model(engine *e, settings *s, datasets *out_data) {
         return STC_OK;
     }
     STC_TRY(data_check_paths(e, s));
-    STC_TRY(
-        data_open(e, "--data", s->data, data_options(e, s), &out_data->training, &(uint64_t){0}));
-    if (s->val_data.count)
-        STC_TRY(data_open_held_out(e, s, &out_data->held_out, &(uint64_t){0}));
+    STC_TRY(data_open_given(e, s, &out_data->training, &(uint64_t){0}));
+    if (settings_hold_out(s))
+        STC_TRY(data_open_held_out(e, s, out_data->training, &out_data->held_out, &(uint64_t){0}));
     data_adopt(e, s, out_data->training);
     data_adopt_held_out(e, out_data->held_out);
     if (s->trace && !s->steps) { // a trace ends with the run
@@ -81,8 +81,8 @@ static stc_status open_inputs(engine *e, settings *s, datasets *out_data) {
 static stc_status plan_evaluation(engine *e, const settings *s, stc_dataset *held_out,
                                   stc_batch example) {
     if (!held_out)
-        return stc_status_wrap(stc_trainer_prepare(e->trainer, STC_EVALUATE, example),
-                               "--val-data");
+        return stc_status_wrap(stc_trainer_prepare(e->trainer, STC_EVALUATE, example), "%s",
+                               data_held_out_flag(s));
     batches all = {.dataset = held_out, .rows = s->batch_size};
     stc_evaluation evaluation = batches_as_evaluation(&all, e->trainer, NULL);
     return remedies_add_for_held_out(stc_evaluation_prepare(e->trainer, &evaluation), e, s,
@@ -108,7 +108,7 @@ static stc_status plan(engine *e, settings *s, datasets data) {
     stc_batch example = shapes_example(e, s, s->batch_size, &tensors);
     STC_TRY(remedies_add(engine_plan(e, s, example, task.cluster), e, s, task));
     STC_TRY(references_prepare(e, s, data.held_out));
-    if (s->val_data.count)
+    if (settings_hold_out(s))
         STC_TRY(plan_evaluation(e, s, data.held_out, example));
     micro_batch_warn_if_too_few(s, engine_workload(e), stc_trainer_layout(e->trainer));
     return STC_OK;
@@ -119,6 +119,8 @@ static stc_status run(settings *s, stc_group *world) {
     engine e = {0};
     datasets data = {0};
     stc_status status = check_cluster(s);
+    if (!status)
+        status = mixing_check(s);
     if (!status)
         status = open_inputs(&e, s, &data);
     if (!status)

@@ -1,5 +1,6 @@
 #include "cli/commands/generate/prompt.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/mixing.h"
 #include "cli/inputs/shapes.h"
 #include "cli/output/console.h"
 #include "cli/output/output_file.h"
@@ -16,6 +17,11 @@ static stc_status check_combinations(const settings *s) {
     if (s->prompt && (s->out || s->show))
         return stc_fail(STC_INVALID, "--%s is for the rows of --data; put the text in a file",
                         s->out ? "out" : "show");
+    if (s->prompt && (s->val_split > 0 || s->shows_held_out || s->columns))
+        return stc_fail(STC_INVALID, "--%s is for --data, and not for --text",
+                        s->columns          ? "columns"
+                        : s->shows_held_out ? "held-out"
+                                            : "val-split");
     if ((s->chat || s->system) && s->data.count)
         return stc_fail(STC_INVALID, "--%s is for --text; the chats in --data need no option",
                         s->chat ? "chat" : "system");
@@ -103,6 +109,7 @@ static stc_status report(const engine *e, const settings *s, stc_dataset *datase
         data_warn_of_contents("--data", s, dataset);
     else
         data_warn("--data", s, dataset);
+    mixing_announce_split(s, dataset);
     if (s->out && (s->pack || facts.has_positions))
         console_note("--out: a token file has no rows, and does not keep documents apart; to pack "
                      "records, train on them with --pack");

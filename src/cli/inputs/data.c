@@ -1,6 +1,7 @@
 #include "cli/inputs/data.h"
 
 #include "cli/inputs/consistency.h"
+#include "cli/inputs/mixing.h"
 #include "cli/output/console.h"
 #include "cli/output/own_files.h"
 #include "cli/output/paths.h"
@@ -49,17 +50,19 @@ static bool is_no_data(const void *context, const char *path) {
 }
 
 stc_dataset_options data_file_options(const settings *s) {
-    return (stc_dataset_options){.excludes = is_no_data,
-                                 .excludes_context = s,
-                                 .held_out_paths = s->val_data.items,
-                                 .held_out_path_count = s->val_data.count,
-                                 .held_out = s->only_scores,
-                                 .other_task = stc_other_task,
-                                 .columns = s->columns,
-                                 .columns_name = "--columns",
-                                 .threads = usable_processors(),
-                                 .cache_folder = cache_folder(s),
-                                 .cache_bytes = s->token_cache_limit};
+    return (stc_dataset_options){
+        .excludes = is_no_data,
+        .excludes_context = s,
+        .held_out_paths = s->val_data.items,
+        .held_out_path_count = s->val_data.count,
+        .held_out = s->only_scores || s->shows_held_out,
+        .val_split = s->val_split,
+        .other_task = stc_other_task,
+        .columns = s->columns && strcmp(s->columns, "none") != 0 ? s->columns : NULL,
+        .columns_name = "--columns",
+        .threads = usable_processors(),
+        .cache_folder = cache_folder(s),
+        .cache_bytes = s->token_cache_limit};
 }
 
 stc_dataset_options data_options(const engine *e, const settings *s) {
@@ -88,6 +91,7 @@ stc_dataset_options data_options(const engine *e, const settings *s) {
         .held_out_paths = files.held_out_paths,
         .held_out_path_count = files.held_out_path_count,
         .held_out = files.held_out,
+        .val_split = files.val_split,
         .pack = s->pack,
         .format = engine_format(e),
         .format_context = &e->language_model,
@@ -109,6 +113,7 @@ static stc_status check_readable(const char *flag, path_list paths, bool resumed
 stc_status data_check_paths(const engine *e, const settings *s) {
     if (!s->data.count)
         return stc_fail(STC_INVALID, "--data is missing; give it a file, several, or a folder");
+    STC_TRY(mixing_check(s));
     STC_TRY(stc_group_settle(e->world, check_readable("--data", s->data, RESUMED(s, data))));
     return stc_group_settle(e->world,
                             check_readable("--val-data", s->val_data, RESUMED(s, val_data)));
@@ -151,9 +156,30 @@ stc_status data_open(const engine *e, const char *flag, path_list paths,
     return consistency_check_data(e->world, flag, *out_dataset, out_fingerprint);
 }
 
-// Without --seq-len it has a row length of its own, also once the run's has been resolved.
-stc_status data_open_held_out(const engine *e, const settings *s, stc_dataset **out_dataset,
-                              uint64_t *out_fingerprint) {
+stc_status data_open_given(const engine *e, const settings *s, stc_dataset **out_dataset,
+                           uint64_t *out_fingerprint) {
+    double *weights = NULL;
+    stc_status status = stc_group_settle(e->world, mixing_parse_weights(s, &weights));
+    stc_dataset_options options = data_options(e, s);
+    options.shuffle = !s->no_shuffle && !s->only_scores;
+    options.weights = weights;
+    if (!status)
+        status = data_open(e, "--data", s->data, options, out_dataset, out_fingerprint);
+    free(weights);
+    return status;
+}
+
+const char *data_held_out_flag(const settings *s) {
+    return s->val_split > 0 ? "--val-split" : "--val-data";
+}
+
+// Without --seq-len, --val-data has a row length of its own, also once the run's has been resolved.
+stc_status data_open_held_out(const engine *e, const settings *s, const stc_dataset *training,
+                              stc_dataset **out_dataset, uint64_t *out_fingerprint) {
+    if (s->val_split > 0) // ranks have compared it with the rest
+        return stc_group_settle(
+            e->world,
+            stc_status_wrap(stc_dataset_open_held_out(training, out_dataset), "--val-split"));
     stc_dataset_options options = data_options(e, s);
     options.held_out = options.may_lack_columns = true;
     if (!GIVEN(s, seq_len))

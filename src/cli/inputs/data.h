@@ -19,9 +19,17 @@ STC_MUST_USE stc_status data_open(const engine *e, const char *flag, path_list p
                                   stc_dataset_options options, stc_dataset **out_dataset,
                                   uint64_t *out_fingerprint);
 
-// The same for --val-data.
+// The same for --data, with its weights and in the order that the subcommand takes it.
+STC_MUST_USE stc_status data_open_given(const engine *e, const settings *s,
+                                        stc_dataset **out_dataset, uint64_t *out_fingerprint);
+
+// The same for --val-data, or for what --val-split has held out of `training`.
 STC_MUST_USE stc_status data_open_held_out(const engine *e, const settings *s,
-                                           stc_dataset **out_dataset, uint64_t *out_fingerprint);
+                                           const stc_dataset *training, stc_dataset **out_dataset,
+                                           uint64_t *out_fingerprint);
+
+// The option that gives the held-out data.
+const char *data_held_out_flag(const settings *s);
 
 // The rows that --epochs trains on, a whole number of at least 1. Without it, those of one epoch.
 double data_rows_of_epochs(const settings *s, const stc_dataset *dataset);

@@ -185,7 +185,7 @@ static int64_t extra_batch_bytes(const engine *e, const settings *s) {
     batch_shapes storage;
     stc_batch row = shapes_example(e, s, 1, &storage);
     int64_t bytes = short_batch_bytes(row);
-    for (int index = 0; s->val_data.count && index < row.count; index++)
+    for (int index = 0; settings_hold_out(s) && index < row.count; index++)
         bytes += 2 * stc_type_bytes(row.tensors[index].type);
     return (int64_t)fmin((double)bytes * (double)s->batch_size, 1e18);
 }

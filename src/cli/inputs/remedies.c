@@ -85,9 +85,7 @@ static bool fits_at_length(trial t, int64_t length) {
 static bool fits_with_data_at_length(trial t, int64_t length) {
     set_limit(&t.settings, length);
     stc_dataset *data = NULL;
-    stc_dataset_options options = data_options(&t.engine, &t.settings);
-    bool opened =
-        succeeds(data_open(&t.engine, "--data", t.settings.data, options, &data, &(uint64_t){0}));
+    bool opened = succeeds(data_open_given(&t.engine, &t.settings, &data, &(uint64_t){0}));
     if (opened)
         data_adopt(&t.engine, &t.settings, data);
     forget_default_rows(&t);
@@ -325,5 +323,5 @@ stc_status remedies_add_for_held_out(stc_status outcome, const engine *e, const 
     if (stc_dataset_describe(held_out).row_length > s->seq_len &&
         succeeds(stc_trainer_prepare(e->trainer, STC_EVALUATE, shorter)))
         given.held_out_length = s->seq_len;
-    return stc_status_wrap(extend(outcome, &given), "--val-data");
+    return stc_status_wrap(extend(outcome, &given), "%s", data_held_out_flag(s));
 }

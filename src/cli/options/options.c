@@ -111,7 +111,15 @@ static const option options[] = {
     {"val-data", SETS(val_data, PATHS), FOR_TRAIN, "PATH...",
      "held-out data, scored at the end of the run", ON_RESUME(AS_GIVEN),
      .path = PATH_READ},
-    {"columns", SETS(columns, NAME), FOR_ROWS, "PAIRS",
+    {"val-split", SETS(val_split, NUMBER), FOR_ROWS, "SIZE",
+     "hold out this share of --data, as 0.05, or so many records, drawn from --seed; eval scores "
+     "that part", BETWEEN(0, 1e15)},
+    {"held-out", SETS(shows_held_out, FLAG), FOR_TOKENIZE, NULL,
+     "take what eval would: the part that --val-split holds out, or a folder's validation split"},
+    {"data-weights", SETS(data_weights, NAME), FOR_TRAIN, "W1,W2",
+     "each path's share of the rows, as 3,1 for two; one that is used up starts again",
+     .resolved = "each row once in an epoch"},
+    {"columns", SETS(columns, NAME), FOR_ROWS, "KEY=COLUMN",
      "which column of the records is which key, as prompt=question,completion=answer; label= "
      "drops that key", .shapes_rows = true},
     {"seq-len", SETS(seq_len, INTEGER), FOR_ROWS, "N",
@@ -446,6 +454,10 @@ const option *option_of_train(size_t offset) {
 
 int64_t settings_tp_times_cp(const settings *s) {
     return (s->tp ? s->tp : 1) * (s->cp ? s->cp : 1);
+}
+
+bool settings_hold_out(const settings *s) {
+    return s->val_data.count || s->val_split > 0;
 }
 
 bool settings_export_best(const settings *s) {

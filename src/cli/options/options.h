@@ -59,12 +59,13 @@ typedef struct settings {
     const char *quantize, *base_model;
 
     path_list data, val_data;
-    const char *columns;
+    const char *columns, *data_weights;
+    double val_split;
     int64_t seq_len, source_len, batch_size;
     const char *overlong;
     const char *token_cache;
     int64_t token_cache_limit;
-    bool pack, no_shuffle;
+    bool pack, no_shuffle, shows_held_out;
     bool only_scores; // the subcommand does, so of a folder with splits --data is the held-out one
 
     int64_t steps, seed;
@@ -131,6 +132,9 @@ bool option_was_resumed(const settings *s, size_t offset);
 
 // The ranks that share each micro-batch of a stage, as far as --tp and --cp are known.
 int64_t settings_tp_times_cp(const settings *s);
+
+// Whether a run has held-out data, by --val-data or --val-split.
+bool settings_hold_out(const settings *s);
 
 // By --export-step, whose default is the best step where a run may stop early.
 bool settings_export_best(const settings *s);

@@ -152,6 +152,10 @@ static void keep_count_of_warm_up(settings *s, const checkpoint_metadata *metada
 static void yield_to_typed_options(settings *s, const checkpoint_metadata *metadata) {
     if (TYPED(s, epochs))
         FORGET(s, steps);
+    if (TYPED(s, val_split) && s->val_split > 0)
+        FORGET(s, val_data);
+    if (TYPED(s, val_data))
+        FORGET(s, val_split);
     if (RETYPED(schedule))
         FORGET(s, chunks);
     if (RETYPED(schedule) || RETYPED(chunks))

@@ -4,26 +4,16 @@
 //     thread            rows 1, outline 2             rows 2, outline 3
 #include "io/data/batch_reader.h"
 
-#include <stagecoach/random.h>
-
 #include "base/integer.h"
-#include "io/data/shuffle.h"
 
 #include <string.h>
 
 // ---- Reading ----
 
-int64_t stc_row_at_place(const stc_corpus *corpus, int64_t place) {
-    int64_t rows = corpus->facts.rows;
-    if (!corpus->options.shuffle)
-        return place % rows;
-    uint64_t key = stc_random_derive_name(corpus->options.seed, "shuffle");
-    return stc_shuffle(stc_random_derive(key, (uint64_t)(place / rows)), rows, place % rows);
-}
-
-static int64_t index_at(const stc_batch_reader *reader, int64_t place) {
-    return reader->in_stored_order ? place % reader->corpus->facts.rows
-                                   : stc_row_at_place(reader->corpus, place);
+static stc_taken_row row_at(const stc_batch_reader *reader, int64_t place) {
+    int64_t rows = reader->mixture->facts.rows;
+    return reader->in_stored_order ? (stc_taken_row){place % rows, place / rows}
+                                   : stc_mixture_row_at(reader->mixture, place);
 }
 
 static bool covers(const stc_outline *outline, int64_t first, int64_t rows) {
@@ -35,9 +25,9 @@ static stc_status read_outline(const stc_batch_reader *reader, int64_t first, in
     outline->rows = 0;
     for (int64_t row = 0; row < rows; row++) {
         int32_t lengths[STC_MOST_RECORD_LENGTHS];
-        STC_TRY(stc_row_measure(reader->corpus, index_at(reader, first + row), lengths,
+        STC_TRY(stc_row_measure(reader->mixture, row_at(reader, first + row).number, lengths,
                                 &outline->squared_lengths[row]));
-        for (int index = 0; index < reader->corpus->layout.lengths_count; index++)
+        for (int index = 0; index < reader->mixture->layout.lengths_count; index++)
             outline->lengths[index][row] = lengths[index];
     }
     outline->first = first;
@@ -49,20 +39,19 @@ static int32_t *numbers_of(const stc_batch_reader *reader, const stc_batch_buffe
                            int tensor) {
     return buffer->tensors[tensor]
                ? buffer->tensors[tensor]
-               : buffer->outline.lengths[tensor - reader->corpus->layout.tensor_count];
+               : buffer->outline.lengths[tensor - reader->mixture->layout.tensor_count];
 }
 
 static stc_status read_wanted_rows(stc_batch_reader *reader, stc_batch_buffer *buffer) {
-    const stc_corpus *corpus = reader->corpus;
+    const stc_mixture *mixture = reader->mixture;
     for (int64_t row = 0; row < buffer->rows; row++) {
         if (!buffer->wanted[row] || buffer->filled[row])
             continue;
-        int64_t place = buffer->first + row;
+        stc_taken_row taken = row_at(reader, buffer->first + row);
         stc_row into = {.needs_computed = !reader->in_stored_order};
         for (int index = 0; index < reader->tensor_count; index++)
             into.tensors[index] = numbers_of(reader, buffer, index) + row * reader->widths[index];
-        STC_TRY(stc_row_read(corpus, &reader->cursor, place / corpus->facts.rows,
-                             index_at(reader, place), into));
+        STC_TRY(stc_row_read(mixture, &reader->cursor, taken.pass, taken.number, into));
         buffer->filled[row] = true;
     }
     return STC_OK;
@@ -80,8 +69,8 @@ static void read_ahead(void *context) {
 // ---- Batches ----
 
 stc_batch stc_batch_reader_example(stc_batch_reader *reader, int64_t rows) {
-    const stc_corpus *corpus = reader->corpus;
-    return stc_record_format_example(&corpus->layout.format, rows, corpus->facts.widths,
+    const stc_mixture *mixture = reader->mixture;
+    return stc_record_format_example(&mixture->layout.format, rows, mixture->facts.widths,
                                      reader->tensors);
 }
 
@@ -154,36 +143,37 @@ stc_status stc_batch_reader_take(stc_batch_reader *reader, int64_t first, int64_
 
 // ---- Opening and closing ----
 
-static stc_outline new_outline(stc_corpus *corpus, int64_t rows) {
-    stc_outline outline = {.squared_lengths = STC_NEW(&corpus->heap, int64_t, rows)};
-    for (int index = 0; index < corpus->layout.lengths_count; index++)
-        outline.lengths[index] = STC_NEW(&corpus->heap, int32_t, rows);
+static stc_outline new_outline(stc_mixture *mixture, int64_t rows) {
+    stc_outline outline = {.squared_lengths = STC_NEW(&mixture->heap, int64_t, rows)};
+    for (int index = 0; index < mixture->layout.lengths_count; index++)
+        outline.lengths[index] = STC_NEW(&mixture->heap, int32_t, rows);
     return outline;
 }
 
-static stc_batch_buffer new_buffer(const stc_batch_reader *reader, stc_corpus *corpus,
+static stc_batch_buffer new_buffer(const stc_batch_reader *reader, stc_mixture *mixture,
                                    int64_t rows) {
-    stc_batch_buffer buffer = {.outline = new_outline(corpus, rows),
-                               .wanted = STC_NEW(&corpus->heap, bool, rows),
-                               .filled = STC_NEW(&corpus->heap, bool, rows)};
+    stc_batch_buffer buffer = {.outline = new_outline(mixture, rows),
+                               .wanted = STC_NEW(&mixture->heap, bool, rows),
+                               .filled = STC_NEW(&mixture->heap, bool, rows)};
     for (int index = 0; index < reader->tensor_count; index++) {
-        int lengths = index - corpus->layout.tensor_count;
-        if (lengths < 0 || lengths >= corpus->layout.lengths_count)
+        int lengths = index - mixture->layout.tensor_count;
+        if (lengths < 0 || lengths >= mixture->layout.lengths_count)
             buffer.tensors[index] =
-                STC_NEW(&corpus->heap, int32_t, stc_size_multiply(rows, reader->widths[index]));
+                STC_NEW(&mixture->heap, int32_t, stc_size_multiply(rows, reader->widths[index]));
     }
     return buffer;
 }
 
-stc_status stc_batch_reader_open(stc_batch_reader *reader, stc_corpus *corpus, int64_t most_rows) {
-    reader->corpus = corpus;
+stc_status stc_batch_reader_open(stc_batch_reader *reader, stc_mixture *mixture,
+                                 int64_t most_rows) {
+    reader->mixture = mixture;
     reader->tensor_count = stc_batch_reader_example(reader, 1).count;
     for (int index = 0; index < reader->tensor_count; index++)
         reader->widths[index] = stc_type_elements(reader->tensors[index].type);
     for (int index = 0; index < STC_COUNT(reader->buffers); index++)
-        reader->buffers[index] = new_buffer(reader, corpus, most_rows);
-    reader->after_next = new_outline(corpus, most_rows);
-    STC_TRY(stc_heap_status(&corpus->heap));
+        reader->buffers[index] = new_buffer(reader, mixture, most_rows);
+    reader->after_next = new_outline(mixture, most_rows);
+    STC_TRY(stc_heap_status(&mixture->heap));
     return stc_readahead_create(read_ahead, reader, &reader->readahead);
 }
 

@@ -1,4 +1,5 @@
-// A corpus's rows as batches, whole or partial. While the caller uses one, a thread reads the next.
+// A mixture's rows as batches, whole or partial. While the caller uses one, a thread reads the
+// next.
 #ifndef STC_IO_DATA_BATCH_READER_H
 #define STC_IO_DATA_BATCH_READER_H
 
@@ -28,7 +29,7 @@ typedef struct stc_batch_buffer {
 
 // It starts as zero, and must not move. Close it whether or not opening succeeded.
 typedef struct stc_batch_reader {
-    const stc_corpus *corpus;
+    const stc_mixture *mixture;
     stc_readahead *readahead;
     stc_cursor cursor;
     stc_batch_buffer buffers[2];
@@ -41,11 +42,8 @@ typedef struct stc_batch_reader {
     stc_batch_tensor tensors[STC_MOST_ROW_TENSORS + 2];
 } stc_batch_reader;
 
-// In the order of training, which may be shuffled.
-int64_t stc_row_at_place(const stc_corpus *corpus, int64_t place);
-
-// The buffers are in the corpus's heap.
-STC_MUST_USE stc_status stc_batch_reader_open(stc_batch_reader *reader, stc_corpus *corpus,
+// The buffers are in the mixture's heap.
+STC_MUST_USE stc_status stc_batch_reader_open(stc_batch_reader *reader, stc_mixture *mixture,
                                               int64_t most_rows);
 void stc_batch_reader_close(stc_batch_reader *reader);
 

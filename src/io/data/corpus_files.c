@@ -11,12 +11,11 @@
 
 #include <sys/resource.h>
 
-// Token files are shards of one text, so nothing comes between two of them.
 static stc_status start_part(stc_corpus *corpus, stc_file_kind kind) {
     stc_file_kind before = corpus->last_streamed;
     corpus->first_streamed = before ? corpus->first_streamed : kind;
     corpus->last_streamed = kind;
-    bool is_separated = before && (kind == STC_TEXT_FILE || before == STC_TEXT_FILE);
+    bool is_separated = stc_files_are_separated(before, kind);
     return is_separated ? stc_append_end_of_text(&corpus->queue) : STC_OK;
 }
 
@@ -132,8 +131,7 @@ static stc_status tokenize(stc_corpus *corpus, stc_open_context *context, stc_na
 static stc_status read_files(stc_corpus *corpus, stc_open_context *context, stc_names paths) {
     STC_TRY(stc_corpus_tokenize_once(corpus, context, paths, tokenize));
     STC_TRY(open_files_in_place(corpus));
-    return stc_check_stream_vocabulary(&corpus->stream, context->pool,
-                                       &corpus->facts.unchecked_tokens);
+    return stc_check_stream_vocabulary(&corpus->stream, context->pool, &corpus->unchecked_tokens);
 }
 
 stc_status stc_corpus_read_files(stc_corpus *corpus, const char *const *paths, int path_count,

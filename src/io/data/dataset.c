@@ -11,29 +11,24 @@
 enum { COPIED_TOKENS = 1 << 18 };
 
 struct stc_dataset {
-    stc_corpus corpus;
+    stc_mixture mixture;
     int64_t batch_rows;
     stc_batch_reader reader;
 };
 
 // ---- Batches ----
 
-static stc_status load(stc_dataset *dataset, const char *const *paths, int path_count,
-                       const stc_dataset_options *options) {
-    STC_TRY(stc_corpus_open(&dataset->corpus, paths, path_count, options));
-    dataset->corpus.facts.time_digest =
-        stc_corpus_digest_times(&dataset->corpus, STC_FINGERPRINTED_BLOCKS);
-    dataset->batch_rows = stc_max(options->batch_rows, 1);
-    return stc_batch_reader_open(&dataset->reader, &dataset->corpus, dataset->batch_rows);
+static stc_status load(stc_dataset *dataset, stc_sources *sources, bool is_held_out) {
+    stc_mixture *mixture = &dataset->mixture;
+    STC_TRY(stc_mixture_open(mixture, sources, is_held_out));
+    mixture->facts.time_digest = stc_mixture_digest_times(mixture, STC_FINGERPRINTED_BLOCKS);
+    dataset->batch_rows = stc_max(sources->options->batch_rows, 1);
+    return stc_batch_reader_open(&dataset->reader, mixture, dataset->batch_rows);
 }
 
-stc_status stc_dataset_open(const char *const *paths, int path_count,
-                            const stc_dataset_options *options, stc_dataset **out_dataset) {
-    *out_dataset = NULL;
+static stc_status create(stc_sources *sources, bool is_held_out, stc_dataset **out_dataset) {
     stc_dataset *dataset = stc_allocate(1, sizeof *dataset);
-    if (!dataset)
-        return stc_out_of_memory();
-    stc_status status = load(dataset, paths, path_count, options);
+    stc_status status = dataset ? load(dataset, sources, is_held_out) : stc_out_of_memory();
     if (status)
         stc_dataset_close(dataset);
     else
@@ -41,11 +36,29 @@ stc_status stc_dataset_open(const char *const *paths, int path_count,
     return status;
 }
 
+stc_status stc_dataset_open(const char *const *paths, int path_count,
+                            const stc_dataset_options *options, stc_dataset **out_dataset) {
+    *out_dataset = NULL;
+    stc_sources *sources = NULL;
+    stc_status status = stc_sources_open(paths, path_count, options, &sources);
+    if (!status)
+        status = create(sources, options->held_out && options->val_split > 0, out_dataset);
+    stc_sources_release(sources);
+    return status;
+}
+
+stc_status stc_dataset_open_held_out(const stc_dataset *dataset, stc_dataset **out_held_out) {
+    *out_held_out = NULL;
+    STC_REQUIRE(dataset->mixture.options->val_split > 0,
+                "the data set holds nothing out; open it with a val_split");
+    return create(dataset->mixture.sources, true, out_held_out);
+}
+
 void stc_dataset_close(stc_dataset *dataset) {
     if (!dataset)
         return;
     stc_batch_reader_close(&dataset->reader);
-    stc_corpus_close(&dataset->corpus);
+    stc_mixture_close(&dataset->mixture);
     stc_free(dataset);
 }
 
@@ -60,14 +73,15 @@ stc_status stc_dataset_visit(const char *const *paths, int path_count,
 }
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset) {
-    return dataset->corpus.facts;
+    return dataset->mixture.facts;
 }
 
 const char *stc_dataset_changed_file(const stc_dataset *dataset) {
-    const stc_corpus *corpus = &dataset->corpus;
-    for (int index = 0; index < corpus->file_count; index++)
-        if (!stc_source_file_is_in_place(&corpus->files[index]))
-            return corpus->files[index].path;
+    const stc_sources *sources = dataset->mixture.sources;
+    for (const stc_source *each = sources->items; each < sources->items + sources->count; each++)
+        for (int index = 0; index < each->corpus.file_count; index++)
+            if (!stc_source_file_is_in_place(&each->corpus.files[index]))
+                return each->corpus.files[index].path;
     return NULL;
 }
 
@@ -103,56 +117,64 @@ stc_status stc_dataset_stored_batch(stc_dataset *dataset, int64_t first, int64_t
 }
 
 int64_t stc_dataset_row_number(const stc_dataset *dataset, int64_t place) {
-    return stc_row_at_place(&dataset->corpus, place);
+    return stc_mixture_row_at(&dataset->mixture, place).number;
+}
+
+bool stc_dataset_is_repeat(const stc_dataset *dataset, int64_t place) {
+    return stc_mixture_row_at(&dataset->mixture, place).pass > 0;
 }
 
 stc_status stc_dataset_set_computed(stc_dataset *dataset, const char *tensor, int64_t first,
                                     int64_t count, const float *numbers) {
-    stc_corpus *corpus = &dataset->corpus;
+    stc_mixture *mixture = &dataset->mixture;
     stc_batch_reader_forget(&dataset->reader);
-    return stc_computed_set(&corpus->records, corpus->facts.rows, tensor, first, count, numbers);
+    return stc_computed_set(&mixture->layout, mixture->computed, mixture->facts.rows, tensor, first,
+                            count, numbers);
 }
 
 // ---- Plain tokens ----
 
 static stc_status check_has_plain_tokens(const stc_dataset *dataset) {
-    STC_REQUIRE(!dataset->corpus.options.format,
+    STC_REQUIRE(!dataset->mixture.options->format,
                 "a data set with a format has rows, and no plain run of tokens; read its batches");
     return STC_OK;
 }
 
 stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first, int64_t count,
                                    int32_t *out_ids) {
-    const stc_corpus *corpus = &dataset->corpus;
+    const stc_mixture *mixture = &dataset->mixture;
     STC_TRY(check_has_plain_tokens(dataset));
-    STC_REQUIRE(first >= 0 && count >= 0 && count <= corpus->facts.tokens - first,
+    STC_REQUIRE(first >= 0 && count >= 0 && count <= mixture->facts.tokens - first,
                 "cannot take %" PRId64 " tokens from place %" PRId64 "; there are %" PRId64, count,
-                first, corpus->facts.tokens);
-    int64_t streamed = stc_max(0, stc_min(count, corpus->stream.tokens - first));
+                first, mixture->facts.tokens);
     stc_cursor cursor = {0};
-    stc_status status = stc_id_stream_read(&corpus->stream, &cursor, first, streamed, out_ids);
+    stc_status status = STC_OK;
+    for (const stc_part *part = mixture->parts; count && !status; part++) {
+        int64_t taken = stc_max(stc_min(count, part->tokens - first), 0);
+        status = stc_part_read_tokens(part, &cursor, first, taken, out_ids);
+        first = stc_max(first - part->tokens, 0);
+        count -= taken;
+        out_ids += taken;
+    }
     stc_cursor_close(&cursor);
-    if (status || streamed == count)
-        return status;
-    return stc_records_read(&corpus->records.ids, first + streamed - corpus->stream.tokens,
-                            count - streamed, out_ids + streamed);
+    return status;
 }
 
 stc_status stc_dataset_fingerprint(const stc_dataset *dataset, uint64_t *out_digest) {
-    return stc_corpus_digest(&dataset->corpus,
-                             (stc_digest_options){.most_blocks = STC_FINGERPRINTED_BLOCKS},
-                             out_digest);
+    return stc_mixture_digest(&dataset->mixture,
+                              (stc_digest_options){.most_blocks = STC_FINGERPRINTED_BLOCKS},
+                              out_digest);
 }
 
 stc_status stc_dataset_fingerprint_all(const stc_dataset *dataset,
                                        bool (*keep_going)(void *context), void *context,
                                        uint64_t *out_digest) {
-    return stc_corpus_digest(&dataset->corpus, (stc_digest_options){INT64_MAX, keep_going, context},
-                             out_digest);
+    return stc_mixture_digest(&dataset->mixture,
+                              (stc_digest_options){INT64_MAX, keep_going, context}, out_digest);
 }
 
 static stc_status find_width(const stc_dataset *dataset, int32_t *ids, int *out_width) {
-    int64_t tokens = dataset->corpus.facts.tokens;
+    int64_t tokens = dataset->mixture.facts.tokens;
     bool wide = false;
     for (int64_t first = 0; first < tokens && !wide; first += COPIED_TOKENS) {
         int64_t count = stc_min(COPIED_TOKENS, tokens - first);
@@ -165,7 +187,7 @@ static stc_status find_width(const stc_dataset *dataset, int32_t *ids, int *out_
 }
 
 static stc_status copy_tokens(const stc_dataset *dataset, const char *path, int32_t *ids) {
-    int64_t tokens = dataset->corpus.facts.tokens;
+    int64_t tokens = dataset->mixture.facts.tokens;
     int width = 0;
     stc_writer *writer = NULL;
     STC_TRY(find_width(dataset, ids, &width));

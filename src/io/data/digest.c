@@ -35,7 +35,7 @@ static stc_status read_entries(digester *d, int64_t first, int64_t count) {
 }
 
 static stc_status read_block(digester *d, const stc_spill *spill, int64_t first, int64_t count) {
-    if (spill == &d->records->entries)
+    if (d->records && spill == &d->records->entries)
         return read_entries(d, first / ENTRY_NUMBERS, count / ENTRY_NUMBERS);
     return spill ? stc_records_read(spill, first, count, d->block)
                  : stc_id_stream_read(&d->stream, &d->cursor, first, count, d->block);
@@ -87,17 +87,8 @@ static stc_status add_tokens(digester *d, const stc_corpus *corpus) {
     return add_spill(d, &corpus->records.labels);
 }
 
-static stc_status add_parts(digester *d, const stc_corpus *corpus) {
-    STC_TRY(add_tokens(d, corpus));
-    if (!corpus->facts.has_positions)
-        return STC_OK;
-    STC_TRY(add_spill(d, &corpus->record_rows.documents));
-    return add_spill(d, &corpus->record_rows.ends);
-}
-
-static stc_status digest_by(stc_status (*add)(digester *d, const stc_corpus *corpus),
-                            const stc_corpus *corpus, stc_digest_options options,
-                            uint64_t *out_digest) {
+stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options options,
+                             uint64_t *out_digest) {
     digester *d = stc_allocate(1, sizeof *d);
     if (!d)
         return stc_out_of_memory();
@@ -110,38 +101,77 @@ static stc_status digest_by(stc_status (*add)(digester *d, const stc_corpus *cor
     d->stream = corpus->stream;
     d->stream.options = &lenient;
 
-    stc_status status = add(d, corpus);
+    stc_status status = add_tokens(d, corpus);
     *out_digest = d->digest;
     stc_cursor_close(&d->cursor);
     stc_free(d);
     return status;
 }
 
-stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options options,
-                             uint64_t *out_digest) {
-    return digest_by(add_parts, corpus, options, out_digest);
-}
-
 stc_status stc_corpus_remember_digest(stc_corpus *corpus, bool (*keep_going)(void *context),
                                       void *context) {
     stc_digest_options options = {STC_FINGERPRINTED_BLOCKS, keep_going, context};
     uint64_t digest = 0;
-    STC_TRY(digest_by(add_tokens, corpus, options, &digest));
+    STC_TRY(stc_corpus_digest(corpus, options, &digest));
     corpus->known_digest = digest;
     return STC_OK;
 }
 
-// Archives and some file systems keep only whole seconds.
-uint64_t stc_corpus_digest_times(const stc_corpus *corpus, int64_t most_blocks) {
+// Saved runs hold the digest, so nothing may be added for one source with no split.
+static stc_status add_mixture(digester *d, const stc_mixture *mixture) {
+    const stc_part *end = mixture->parts + mixture->part_count;
+    STC_TRY(stc_corpus_digest(mixture->parts->corpus, d->options, &d->digest));
+    for (const stc_part *part = mixture->parts + 1; part < end; part++) {
+        uint64_t own = 0;
+        STC_TRY(stc_corpus_digest(part->corpus, d->options, &own));
+        d->digest = XXH3_64bits_withSeed(&own, sizeof own, d->digest);
+    }
+    for (const stc_part *part = mixture->parts; part < end && mixture->facts.has_positions;
+         part++) {
+        STC_TRY(add_spill(d, &part->record_rows.documents));
+        STC_TRY(add_spill(d, &part->record_rows.ends));
+    }
+    if (mixture->options->val_split > 0)
+        d->digest = XXH3_64bits_withSeed(&mixture->sources->split, sizeof(stc_split),
+                                         d->digest + mixture->is_held_out);
+    if (mixture->blend)
+        d->digest = XXH3_64bits_withSeed(
+            mixture->blend->sums, (size_t)(mixture->part_count + 1) * sizeof(int64_t), d->digest);
+    return STC_OK;
+}
+
+stc_status stc_mixture_digest(const stc_mixture *mixture, stc_digest_options options,
+                              uint64_t *out_digest) {
+    digester *d = stc_allocate(1, sizeof *d);
+    if (!d)
+        return stc_out_of_memory();
+    d->options = options;
+    stc_status status = add_mixture(d, mixture);
+    *out_digest = d->digest;
+    stc_free(d);
+    return status;
+}
+
+static bool is_sampled(const stc_corpus *corpus, int64_t most_blocks) {
     int64_t ids = corpus->records.ids.size / (int64_t)sizeof(int32_t);
     int64_t longest =
         stc_max(corpus->stream.tokens, stc_max(ids, corpus->records.count * ENTRY_NUMBERS));
-    if (longest <= most_blocks * STC_DIGEST_BLOCK_TOKENS)
-        return 0;
+    return longest > most_blocks * STC_DIGEST_BLOCK_TOKENS;
+}
+
+// Archives and some file systems keep only whole seconds.
+uint64_t stc_mixture_digest_times(const stc_mixture *mixture, int64_t most_blocks) {
     uint64_t digest = 0;
-    for (int index = 0; index < corpus->file_count; index++) {
-        int64_t seconds = corpus->files[index].opened.st_mtim.tv_sec;
-        digest = XXH3_64bits_withSeed(&seconds, sizeof seconds, digest);
+    bool is_any_sampled = false;
+    for (int source = 0; source < mixture->part_count; source++) {
+        const stc_corpus *corpus = mixture->parts[source].corpus;
+        if (!is_sampled(corpus, most_blocks))
+            continue;
+        is_any_sampled = true;
+        for (int index = 0; index < corpus->file_count; index++) {
+            int64_t seconds = corpus->files[index].opened.st_mtim.tv_sec;
+            digest = XXH3_64bits_withSeed(&seconds, sizeof seconds, digest);
+        }
     }
-    return digest | 1;
+    return is_any_sampled ? digest | 1 : 0;
 }

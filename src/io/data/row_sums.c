@@ -14,6 +14,15 @@ void stc_row_sums_add(stc_row_sums *sums, int64_t count, stc_row_size size) {
     sums->most_documents = stc_max(sums->most_documents, count ? size.documents : 0);
 }
 
+void stc_row_sums_merge(stc_row_sums *sums, int64_t times, const stc_row_sums *more) {
+    sums->rows += times * more->rows;
+    sums->lengths += times * more->lengths;
+    sums->squared_lengths += times * more->squared_lengths;
+    sums->pairs += times * more->pairs;
+    sums->targets += times * more->targets;
+    sums->most_documents = stc_max(sums->most_documents, more->most_documents);
+}
+
 stc_row_statistics stc_row_sums_statistics(const stc_row_sums *all, const stc_row_sums *usual) {
     stc_int128 spread =
         usual->rows * usual->squared_lengths - (stc_int128)usual->lengths * usual->lengths;
@@ -29,6 +38,14 @@ void stc_length_classes_add(stc_length_classes *classes, int64_t length) {
     int digits = 63 - __builtin_clzll((uint64_t)length | 1);
     stc_row_sums_add(&classes->of[digits].sums, 1, (stc_row_size){.length = length});
     classes->of[digits].longest = stc_max(classes->of[digits].longest, length);
+}
+
+void stc_length_classes_merge(stc_length_classes *classes, int64_t times,
+                              const stc_length_classes *more) {
+    for (int index = 0; index < STC_COUNT(classes->of); index++) {
+        stc_row_sums_merge(&classes->of[index].sums, times, &more->of[index].sums);
+        classes->of[index].longest = stc_max(classes->of[index].longest, more->of[index].longest);
+    }
 }
 
 int64_t stc_length_of_all_but(const stc_length_classes *classes, int64_t longer) {

@@ -22,6 +22,9 @@ typedef struct stc_row_sums {
 // Adds `count` rows of that size. An empty one counts as one token, as a batch gives it.
 void stc_row_sums_add(stc_row_sums *sums, int64_t count, stc_row_size size);
 
+// Adds the rows of `more`, so many times.
+void stc_row_sums_merge(stc_row_sums *sums, int64_t times, const stc_row_sums *more);
+
 // Of all rows, of which some are the usual ones. Each must have a row.
 stc_row_statistics stc_row_sums_statistics(const stc_row_sums *all, const stc_row_sums *usual);
 
@@ -34,6 +37,8 @@ typedef struct stc_length_classes {
 } stc_length_classes;
 
 void stc_length_classes_add(stc_length_classes *classes, int64_t length);
+void stc_length_classes_merge(stc_length_classes *classes, int64_t times,
+                              const stc_length_classes *more);
 
 // A length that at most `longer` exceed: the longest of some class, or else 0.
 int64_t stc_length_of_all_but(const stc_length_classes *classes, int64_t longer);

@@ -3,6 +3,7 @@ stc_add_tests(data
     cache/cached.c cache/entry_test.c cache/key_test.c cache/sharing_test.c
     csv/table_test.c files/changes_test.c files/compressed_test.c files/folder_test.c
     formats/allocation_test.c formats/encoding_test.c formats/rows_test.c formats/toy_formats.c
+    mixture/numbered.c mixture/split_test.c mixture/weights_test.c
     records/columns_test.c records/keys_test.c records/packing_test.c records/records_test.c
     stream/text_test.c stream/token_file_test.c
     ../scratch.c)

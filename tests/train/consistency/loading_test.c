@@ -18,15 +18,15 @@ typedef struct findings {
 } findings;
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
-stc_status __real_stc_row_read(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch,
+stc_status __real_stc_row_read(const stc_mixture *mixture, stc_cursor *cursor, int64_t epoch,
                                int64_t index, stc_row out_row);
 
-stc_status __wrap_stc_row_read(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch,
+stc_status __wrap_stc_row_read(const stc_mixture *mixture, stc_cursor *cursor, int64_t epoch,
                                int64_t index, stc_row out_row) {
-    findings *f = corpus->options.context;
+    findings *f = mixture->options->context;
     f->rows_read++;
     f->rows_waited_for += pthread_equal(f->caller, pthread_self()) != 0;
-    return __real_stc_row_read(corpus, cursor, epoch, index, out_row);
+    return __real_stc_row_read(mixture, cursor, epoch, index, out_row);
 }
 // NOLINTEND(bugprone-reserved-identifier)
 

@@ -43,7 +43,7 @@ static void announce(const training *t) {
     warn_of_idle_options(&t->engine, s);
     resumption_warn(&t->resumed, s);
     data_warn("--data", s, t->data);
-    if (t->held_out.dataset)
+    if (s->val_data.count)
         data_warn("--val-data", s, t->held_out.dataset);
     if (s->warmup_steps.count > s->steps)
         console_warn("--warmup-steps %" PRId64
@@ -55,6 +55,9 @@ static void announce(const training *t) {
                      t->state->totals.last.step, t->state->model_step);
     if (s->resume)
         training_show_replaced_steps(t);
+    if (s->val_split > 0 && t->resumed.saved && t->fingerprints.val_since == t->state->first_step)
+        console_warn("--val-split: the held-out part is not the saved run's, so the model may have "
+                     "been trained on some of it");
     summary_announce(&t->engine, s, t->data);
     if (t->resumed.saved)
         console_note("resume  after step %" PRId64 ", from %s", t->state->totals.last.step,

@@ -167,12 +167,21 @@ static bool cannot_be_compared(fingerprints before, fingerprints now) {
     return !before.all_data && before.data_times && before.data_times != now.data_times;
 }
 
+// Each of these changes has been allowed by now.
+static bool mixes_otherwise(const resumption *r, const settings *s) {
+    return metadata_differ(&r->metadata, OPTION_OF(val_split), s) ||
+           metadata_differ(&r->metadata, OPTION_OF(data_weights), s) ||
+           (s->val_split > 0 && metadata_differ(&r->metadata, OPTION_OF(seed), s)) ||
+           (s->val_split >= 1 && metadata_differ(&r->metadata, OPTION_OF(seq_len), s));
+}
+
 // The fingerprint is of tokens, which other options also have a say in.
 static bool may_read_data_otherwise(const resumption *r, const settings *s, const engine *e) {
     for (int index = 0; e->ragged && option_at(index); index++)
         if (option_at(index)->shapes_rows && metadata_differ(&r->metadata, option_at(index), s))
             return true;
-    return e->resumed.named_tokenizer && allowed_changes_include(s, OPTION_OF(tokenizer));
+    return mixes_otherwise(r, s) ||
+           (e->resumed.named_tokenizer && allowed_changes_include(s, OPTION_OF(tokenizer)));
 }
 
 stc_status resume_check_data(const resumption *r, const settings *s, const engine *e,

@@ -32,14 +32,15 @@ static stc_status check_choice_of_step(const settings *s) {
                         "machine's speed; give a count of steps, or epoch",
                         chooser);
     return stc_fail(STC_INVALID, "%s compares held-out scores; add %s--eval-every", chooser,
-                    s->val_data.count ? "" : "--val-data and ");
+                    settings_hold_out(s) ? "" : "--val-data and ");
 }
 
 static stc_status check_combinations(const settings *s) {
     if (GIVEN(s, steps) && GIVEN(s, epochs))
         return stc_fail(STC_INVALID, "--steps and --epochs both set the run's length; give one");
-    if (GIVEN(s, eval_every) && !s->val_data.count)
-        return stc_fail(STC_INVALID, "--eval-every has nothing to score; add --val-data");
+    if (GIVEN(s, eval_every) && !settings_hold_out(s))
+        return stc_fail(STC_INVALID,
+                        "--eval-every has nothing to score; add --val-data or --val-split");
     STC_TRY(check_choice_of_step(s));
     if (GIVEN(s, trace_steps) && !s->trace)
         return stc_fail(STC_INVALID, "--trace-steps has nowhere to write; add --trace FILE");
@@ -160,7 +161,7 @@ static stc_status open_run(training *t) {
                     .trace = "--trace",
                     .steps = "--steps",
                     .learning_rate = "--lr",
-                    .eval_data = "--val-data",
+                    .eval_data = data_held_out_flag(s),
                     .no_checkpoints = "--save-every never",
                     .keep = "--keep",
                     .length = GIVEN(s, epochs) ? "--epochs" : "--steps",
@@ -212,13 +213,12 @@ static stc_status open_model(training *t) {
 
 static stc_status open_data(training *t) {
     settings *s = t->settings;
-    stc_dataset_options options = data_options(&t->engine, s);
-    options.shuffle = !s->no_shuffle;
-    STC_TRY(data_open(&t->engine, "--data", s->data, options, &t->data, &t->fingerprints.data));
+    STC_TRY(data_open_given(&t->engine, s, &t->data, &t->fingerprints.data));
     training_begin_fingerprints(t);
     t->held_out.rows = s->batch_size;
-    if (s->val_data.count)
-        STC_TRY(data_open_held_out(&t->engine, s, &t->held_out.dataset, &t->fingerprints.val_data));
+    if (settings_hold_out(s))
+        STC_TRY(data_open_held_out(&t->engine, s, t->data, &t->held_out.dataset,
+                                   &t->fingerprints.val_data));
     data_adopt(&t->engine, s, t->data);
     data_adopt_held_out(&t->engine, t->held_out.dataset);
     if (stc_dataset_describe(t->data).has_chats && !t->engine.language_model.masked)

@@ -89,11 +89,10 @@ stc_status stc_stored_row_read(const stc_records *records, int64_t first, const 
 
 // ---- Computed tensors ----
 
-stc_status stc_computed_read(const stc_records *records, int64_t row, bool needs_all,
-                             int32_t *const *out_tensors) {
-    const stc_row_layout *layout = &records->rules.layout;
+stc_status stc_computed_read(const stc_row_layout *layout, const stc_spill *computed, int64_t row,
+                             bool needs_all, int32_t *const *out_tensors) {
     for (int index = 0; index < layout->tensor_count; index++) {
-        const stc_spill *numbers = &records->computed[index];
+        const stc_spill *numbers = &computed[index];
         float number = NAN;
         if (row < numbers->size / NUMBER_BYTES)
             STC_TRY(stc_spill_read(numbers, row * NUMBER_BYTES, NUMBER_BYTES, &number));
@@ -106,12 +105,13 @@ stc_status stc_computed_read(const stc_records *records, int64_t row, bool needs
     return STC_OK;
 }
 
-stc_status stc_computed_set(stc_records *records, int64_t rows, const char *tensor, int64_t first,
-                            int64_t count, const float *numbers) {
-    int index = stc_row_layout_find(&records->rules.layout, tensor);
-    STC_REQUIRE(index >= 0 && records->rules.layout.format.tensors[index].is_computed,
+stc_status stc_computed_set(const stc_row_layout *layout, stc_spill *computed, int64_t rows,
+                            const char *tensor, int64_t first, int64_t count,
+                            const float *numbers) {
+    int index = stc_row_layout_find(layout, tensor);
+    STC_REQUIRE(index >= 0 && layout->format.tensors[index].is_computed,
                 "the data set has no computed tensor '%s'", tensor);
-    stc_spill *stored = &records->computed[index];
+    stc_spill *stored = &computed[index];
     int64_t known = stored->size / NUMBER_BYTES;
     STC_REQUIRE((!first || first == known) && count >= 0 && count <= rows - first,
                 "cannot set '%s' for %" PRId64 " rows from row %" PRId64 "; it has %" PRId64

@@ -18,12 +18,14 @@ STC_MUST_USE stc_status stc_stored_row_lengths(const stc_records *records, int64
 STC_MUST_USE stc_status stc_stored_row_read(const stc_records *records, int64_t first,
                                             const int32_t *lengths, int32_t *const *out_tensors);
 
-// Overwrites that padding. With `needs_all`, a tensor that the row lacks is refused.
-STC_MUST_USE stc_status stc_computed_read(const stc_records *records, int64_t row, bool needs_all,
-                                          int32_t *const *out_tensors);
+// Overwrites that padding from `computed`, which has the floats of each tensor. With `needs_all`, a
+// tensor that the row lacks is refused.
+STC_MUST_USE stc_status stc_computed_read(const stc_row_layout *layout, const stc_spill *computed,
+                                          int64_t row, bool needs_all, int32_t *const *out_tensors);
 
 // As stc_dataset_set_computed, of a data set with so many `rows`.
-STC_MUST_USE stc_status stc_computed_set(stc_records *records, int64_t rows, const char *tensor,
-                                         int64_t first, int64_t count, const float *numbers);
+STC_MUST_USE stc_status stc_computed_set(const stc_row_layout *layout, stc_spill *computed,
+                                         int64_t rows, const char *tensor, int64_t first,
+                                         int64_t count, const float *numbers);
 
 #endif

@@ -258,8 +258,6 @@ void stc_records_clear(stc_records *records) {
     stc_spill_clear(&records->entries);
     stc_spill_clear(&records->ids);
     stc_spill_clear(&records->labels);
-    for (int index = 0; index < STC_COUNT(records->computed); index++)
-        stc_spill_clear(&records->computed[index]);
     *records = (stc_records){0};
 }
 

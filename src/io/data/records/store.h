@@ -51,10 +51,9 @@ typedef struct stc_records {
     // For a masked model: the targets that came with records, and those that the mask token hides.
     int64_t given_targets, hidden_targets;
 
-    // For a format: the longest of each of its lengths, and the floats of each computed tensor.
+    // For a format: the longest of each of its lengths.
     stc_row_widths widths;
-    int64_t longest_needed; // as in stc_encoded_record
-    stc_spill computed[STC_MOST_RECORD_TENSORS];
+    int64_t longest_needed;     // as in stc_encoded_record
     stc_length_classes sources; // of any STC_SOURCE_LENGTHS
 } stc_records;
 

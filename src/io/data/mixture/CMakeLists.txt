@@ -1,0 +1,2 @@
+target_sources(stagecoach_objects PRIVATE
+    blend.c mixture.c part.c sources.c split.c statistics.c)
