@@ -12,6 +12,7 @@ import torch
 import transformers
 
 import adapters
+import added_tokens
 import classify
 import configs
 import exports
@@ -115,6 +116,12 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
             exports.reply_checks, specimen=SPECIMENS["Llama 3, rope_parameters"], template="llama3"
         ),
         "exports: tokenizers": exports.tokenizer_checks,
+        **{
+            f"added tokens: {name}": partial(added_tokens.checks, specimen=SPECIMENS[name])
+            for name in ("GPT-2", adapters.UNTIED)
+        },
+        "added tokens: LoRA": added_tokens.lora_checks,
+        "added tokens: a folder as Llama 2's": added_tokens.llama2_checks,
         **{
             f"LoRA: {name}": partial(adapters.checks, adapter=each)
             for name, each in adapters.ADAPTERS.items()

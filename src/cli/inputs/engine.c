@@ -71,9 +71,9 @@ static stc_status open_sources(void *context) {
     engine *e = asked->engine;
     settings *s = asked->settings;
     const stc_saved *step = e->resumed.step;
-    // The markers of a template may add to the parameters, so even a plan needs the tokenizer then.
-    bool wants_tokenizer =
-        !e->tokenizer && !e->why_no_tokenizer && (!e->has_no_text || s->chat_template);
+    // New tokens may add to the parameters, so even a plan needs the tokenizer then.
+    bool wants_tokenizer = !e->tokenizer && !e->why_no_tokenizer &&
+                           (!e->has_no_text || s->chat_template || s->add_tokens.count);
     bool is_named = step ? e->resumed.named_tokenizer : GIVEN(s, tokenizer);
     if (wants_tokenizer && is_named)
         STC_TRY(source_open_tokenizer(e->world, s->tokenizer, &e->tokenizer));
@@ -131,7 +131,11 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
         console_warn("%s holds an adapter beside a whole model, and only the model is used; to use "
                      "the adapter, give it a folder of its own",
                      s->model);
-    if (e->added_tokens && !e->resumed.step)
+    if (s->add_tokens.count && !e->resumed.step)
+        console_note("tokens  added %s, so the model has %s",
+                     stc_format_amount(e->added_tokens, "new token").text,
+                     stc_format_amount(model->vocabulary, "token").text);
+    else if (e->added_tokens && !e->resumed.step)
         console_note("tokens  added %s for %s, so the model has %s",
                      stc_format_amount(e->added_tokens, "marker").text, s->chat_template,
                      stc_format_amount(model->vocabulary, "token").text);

@@ -30,7 +30,7 @@ typedef struct engine {
     bool has_no_text;         // so none is even looked for
     bool keeps_tokens;        // it will not train, so a chat's markers do not become new tokens
     bool ignores_task;        // it wants only tokens, so the records have no say in its head
-    int added_tokens;         // the markers that got new rows, in place of or beyond the source's
+    int added_tokens;         // those that got new rows, in place of or beyond the source's
     stc_short_text chat_date; // empty for the template's own
 
     bool ragged;                       // its rows differ in length

@@ -8,8 +8,9 @@
 STC_MUST_USE stc_status vocabulary_check(const engine *e, const settings *s,
                                          const stc_tokenizer *own);
 
-// Makes each marker of --chat-template one special token, in the engine's tokenizer and in its
-// model, if it has one. `own` is the tokenizer that the weights were trained with, where
+// Makes each of --add-tokens and each marker of --chat-template one token, in the engine's
+// tokenizer and in its model, if it has one. `own` is the tokenizer that the weights were trained
+// with, where
 // --tokenizer has replaced it, and may be NULL. An engine that resumes, or keeps its tokens, takes
 // only the markers that the weights know.
 STC_MUST_USE stc_status vocabulary_add_markers(engine *e, const settings *s,

@@ -75,6 +75,8 @@ static const option options[] = {
     {"chat-date", SETS(chat_date, NAME), FOR_TRAIN, "DATE",
      "for a chat template that writes the date, as '26 Jul 2024'",
      .resolved = "the day that the run begins", ON_RESUME(FORGETS)},
+    {"add-tokens", SETS(add_tokens, GLOBS), FOR_TRAIN | FOR_TOKENIZE, "TOKEN...",
+     "make each of these words one token, with a new row of the embedding; it may repeat"},
     {"freeze", SETS(freeze, GLOBS), FOR_TRAIN, "GLOB",
      "leave the parameters with these names as they are, as '*.h.[0-5].*'; it may repeat"},
     {"dropout", SETS(dropout, NUMBER), FOR_TRAIN, "RATE",

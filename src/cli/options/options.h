@@ -51,7 +51,7 @@ typedef struct settings {
     double dropout;
     double dpo_beta;
     const char *reference;
-    path_list freeze;
+    path_list add_tokens, freeze;
 
     int64_t lora_rank;
     double lora_alpha, lora_dropout;
