@@ -9,6 +9,7 @@ const other_option other_tools_options[] = {
     {"model_name_or_path base_model_config lora_model_dir", "use --model"},
     {"model_revision revision_of_model", "use --model owner/name@revision"},
     {"tokenizer_name tokenizer_name_or_path tokenizer_config", "use --tokenizer"},
+    {"tokens", "use --add-tokens"},
     {"chat_template_path chat_template_jinja", "use --chat-template, with a file"},
     {"rl reward_model", "use --task dpo or --task classify"},
     {"num_labels", "use --labels"},
