@@ -245,3 +245,26 @@ Test(records, many_come_back_in_order_from_disk_on_any_count_of_threads) {
     fclose(file);
     must_refuse(try_to_open("a.jsonl", options), "a.jsonl, line 3001: ");
 }
+
+Test(records, one_batch_is_found_while_another_is_encoded_and_the_first_error_stays_first) {
+    enum { RECORDS = 20000 };
+    FILE *file = fopen("a.jsonl", "w");
+    for (int index = 0; index < RECORDS; index++)
+        fprintf(file, "{\"input_ids\": [%d, 1], \"key%d\": 0}\n", index, index / 100);
+    fflush(file);
+    const char *ignored = NULL;
+    for (int threads = 1; threads <= 40; threads += 39) {
+        stc_dataset *dataset = must_open("a.jsonl", (stc_dataset_options){.threads = threads});
+        const int32_t *ids = ids_of(dataset);
+        int wrong = 0;
+        for (int64_t index = 0; index < RECORDS; index++)
+            wrong += ids[2 * index] != index;
+        cr_expect(stc_dataset_describe(dataset).rows == RECORDS && !wrong);
+        ignored = ignored ? ignored : joined(stc_dataset_describe(dataset).ignored_keys);
+        cr_expect_str_eq(joined(stc_dataset_describe(dataset).ignored_keys), ignored);
+    }
+    fputs("stray\n", file);
+    fclose(file);
+    must_refuse(try_to_open("a.jsonl", (stc_dataset_options){.vocabulary = 16000, .threads = 2}),
+                "a.jsonl, line 16001: token 16000");
+}
