@@ -51,11 +51,14 @@ static stc_status refuse_misnamed(const stc_reader *file) {
                     file->path);
 }
 
+bool stc_arrow_find_module(stc_path *out_path) {
+    return stc_library_find_module(STC_ARROW_MODULE_NAME, out_path);
+}
+
 static stc_status load_module(stc_arrow_table *table) {
     static const char name[] = STC_ARROW_MODULE_NAME;
     stc_path path;
-    void *library =
-        dlopen(stc_library_find_module(name, &path) ? path.text : name, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(stc_arrow_find_module(&path) ? path.text : name, RTLD_NOW | RTLD_LOCAL);
     table->module = library ? dlsym(library, "stc_arrow_functions") : NULL;
     STC_REQUIRE(table->module,
                 "%s is %s, and the module that reads those cannot be loaded (%s); build Stagecoach "

@@ -10,6 +10,9 @@
 // By the file's first bytes, whatever its name.
 STC_MUST_USE stc_status stc_arrow_detect(const stc_reader *file, stc_arrow_format *out_format);
 
+// False if the module is not where the library or the command would have it.
+bool stc_arrow_find_module(stc_path *out_path);
+
 // A window that slides over the rows, as JSON. Zero is a closed one. Close it even if opening
 // fails.
 typedef struct stc_arrow_table {

@@ -1,6 +1,7 @@
 #include "io/data/cache/cache.h"
 
 #include "base/integer.h"
+#include "io/data/arrow/table.h"
 #include "io/data/files/file_kind.h"
 #include "io/data/stream/token_file.h"
 
@@ -33,6 +34,19 @@ static stc_status tolerate(stc_status status) {
 
 // ---- The files' contents ----
 
+// Its code is no part of the library's build.
+static stc_status add_arrow_module(stc_cache *cache) {
+    stc_path path;
+    stc_reader module;
+    stc_cache_key sum = {0};
+    STC_REQUIRE(stc_arrow_find_module(&path), "the module for Arrow cannot be told");
+    STC_TRY(stc_reader_open(path.text, &module));
+    stc_status status = stc_cache_sum_file(cache->context, &module, 0, &sum);
+    stc_reader_close(&module);
+    stc_cache_key_add(&cache->key, &sum, sizeof sum);
+    return status;
+}
+
 // Token files are read in place with or without a cache, so only their shape counts.
 static stc_status add_contents(stc_cache *cache, const stc_source_file *file, int64_t *bytes) {
     bool has_header = false;
@@ -47,6 +61,9 @@ static stc_status add_contents(stc_cache *cache, const stc_source_file *file, in
         cache->has_token_files = true;
         return STC_OK;
     }
+    stc_arrow_format arrow = STC_NOT_ARROW;
+    STC_TRY(stc_arrow_detect(&file->reader, &arrow));
+    STC_TRY(arrow ? add_arrow_module(cache) : STC_OK);
     stc_cache_key sum;
     STC_TRY(stc_cache_sum_file(cache->context, &file->reader, 0, &sum));
     stc_cache_key_add(&cache->key, &sum, sizeof sum);

@@ -125,7 +125,7 @@ static void sum_blocks(void *context, int64_t task, int worker) {
     char *bytes = stc_allocate(stc_min(STC_CACHE_BLOCK_BYTES, all->file->size), 1);
     stc_status status = bytes ? STC_OK : stc_out_of_memory(), none = STC_OK;
     stc_cache_key sum = {0};
-    for (int64_t block; !status && (block = all->next_block++) < all->end_block;) {
+    for (int64_t block; bytes && !status && (block = all->next_block++) < all->end_block;) {
         int64_t offset = all->start + block * STC_CACHE_BLOCK_BYTES;
         int64_t size = stc_min(STC_CACHE_BLOCK_BYTES, all->file->size - offset);
         status = stc_reader_read(all->file, offset, size, bytes);

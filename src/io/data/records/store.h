@@ -34,7 +34,7 @@ static inline int32_t stc_record_entry_length(stc_record_entry entry,
     return entry.count ? entry.count - (!options->masked && !options->format) : 0;
 }
 
-// Zero is an empty set.
+// Zero is an empty set. cache/corpus_index.c must keep whatever reading the files sets.
 typedef struct stc_records {
     stc_record_rules rules;
     stc_spill entries, ids, labels;

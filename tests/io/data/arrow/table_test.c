@@ -1,5 +1,5 @@
 // Parquet and Arrow files, as Arrow's own writers make them of JSON Lines.
-#include "io/data/reading.h"
+#include "io/data/cache/cached.h"
 
 #include <stdio.h>
 #include <sys/wait.h>
@@ -248,4 +248,18 @@ Test(arrow, a_large_batch_lies_in_a_temporary_file) {
     cr_expect_eq(stc_status_code(status), STC_IO_FAILED);
     cr_expect(strstr(stc_status_message(status), "a.feather needs a temporary file of 32 MiB"));
     stc_status_free(status);
+}
+
+// ---- The cache of tokens ----
+
+Test(arrow, a_cached_file_names_its_rows_as_it_did) {
+    put_json("a.jsonl", "{'text': 'ab'}");
+    FILE *file = fopen("a.jsonl", "a");
+    fprintf(file, "\n{\"text\": \"abcdef\", \"padding\": \"%*s\"}", 1 << 19, "");
+    fclose(file);
+    write_as("a.arrow", (writing){.repeats = "3"});
+    stc_dataset_options options = caching();
+    options.row_length = 4;
+    cr_expect(!is_hit("a.arrow", options) && !rename("a.arrow", "b.arrow"));
+    cr_expect(is_hit("b.arrow", options));
 }
