@@ -1,7 +1,5 @@
 #include "cli/options/options.h"
 
-#include "cli/options/choices.h"
-
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -115,7 +113,7 @@ static const option options[] = {
      .path = PATH_READ},
     {"val-split", SETS(val_split, NUMBER), FOR_ROWS, "SIZE",
      "hold out this share of --data, as 0.05, or so many records, drawn from --seed; eval scores "
-     "that part", BETWEEN(0, 1e15)},
+     "that part", BETWEEN(0, 1e15), .excludes = "val-data"},
     {"held-out", SETS(shows_held_out, FLAG), FOR_TOKENIZE, NULL,
      "take what eval would: the part that --val-split holds out, or a folder's validation split"},
     {"data-weights", SETS(data_weights, NAME), FOR_TRAIN, "W1,W2",
@@ -436,11 +434,6 @@ stc_short_text option_choices(const option *of) {
 
 bool option_repeats(const option *of) {
     return of->kind == OPTION_PATHS || of->kind == OPTION_GLOBS;
-}
-
-bool options_exclude(const option *one, const option *other) {
-    return choices_include(one->excludes, other->name) ||
-           choices_include(other->excludes, one->name);
 }
 
 bool option_is_fixed_on_resume(const option *of) {

@@ -250,8 +250,6 @@ stc_short_text option_choices(const option *of);
 // Whether each of its words adds to a list.
 bool option_repeats(const option *of);
 
-bool options_exclude(const option *one, const option *other);
-
 // Whether --resume refuses another value for it, unless --allow-change names it.
 bool option_is_fixed_on_resume(const option *of);
 

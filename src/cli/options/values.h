@@ -24,6 +24,9 @@ json_t *value_of_word(const char *word);
 // Null for an option that was not given and has not been resolved.
 json_t *value_as_json(const option *of, const settings *s);
 
+// Whether one option excludes the other, and has a value other than false or 0.
+bool value_displaces(const option *of, const option *other, const settings *s);
+
 // Those of all train's options, each under its key, which has underscores for dashes.
 typedef json_t *word_writer(const char *word);
 json_t *values_as_json(const settings *s, word_writer *write_word);

@@ -86,6 +86,15 @@ json_t *value_as_json(const option *of, const settings *s) {
     return as_json(of, s, value_of_word);
 }
 
+bool value_displaces(const option *of, const option *other, const settings *s) {
+    if (!choices_include(of->excludes, other->name) && !choices_include(other->excludes, of->name))
+        return false;
+    json_t *value = value_as_json(of, s);
+    bool is_off = json_is_false(value) || (json_is_number(value) && json_number_value(value) == 0);
+    json_decref(value);
+    return !is_off;
+}
+
 stc_short_text value_key(const option *of) {
     stc_short_text key;
     snprintf(key.text, sizeof key.text, "%s", of->name);

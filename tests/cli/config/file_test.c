@@ -112,6 +112,29 @@ Test(config_file, the_other_subcommands_take_what_they_share_with_train) {
                      stagecoach("generate --model run/model --prompt the --max-new-tokens 3").out);
 }
 
+Test(config_file, held_out_data_and_weights_work_from_a_file_and_from_the_runs) {
+    FILE *file = fopen("a.jsonl", "we");
+    cr_assert(file);
+    for (int record = 0; record < 12; record++)
+        fprintf(file, "{\"text\": \"%.*s\"}\n", 2 + record, SENTENCE);
+    cr_assert_eq(fclose(file), 0);
+    put_text("b.jsonl", "{\"text\": \"one\"}\n{\"text\": \"two\"}\n{\"text\": \"six\"}\n");
+    put_text("a.yaml", "model: config.json\ndata: [a.jsonl, b.jsonl]\ndata_weights: [3, 1]\n"
+                       "val_split: 0.25\nseed: 3\nsteps: 2\nadd_tokens: [fox, '[a, b]']\n");
+    json_t *summary = stagecoach_json("train --config a.yaml --out run");
+    cr_expect_str_eq(STRING_AT(summary, "options.data_weights"), "3,1");
+    stagecoach_json("train --config run/config.yaml --out again");
+    cr_expect(same_weights("run", "again"));
+
+    const char *eval = "eval --config run/config.yaml --model run/model";
+    cr_expect_float_eq(NUMBER_AT(stagecoach_json("%s", eval), "loss"),
+                       NUMBER_AT(summary, "val_loss"), 1e-6);
+    cr_expect_eq(NUMBER_AT(stagecoach_json("%s --data a.jsonl", eval), "tokens"),
+                 NUMBER_AT(stagecoach_json("eval --model run/model --data a.jsonl"), "tokens"));
+    cr_expect(json_is_null(
+        value_at(options_of("train --config a.yaml --val-data text.txt"), "val_split")));
+}
+
 Test(config_file, a_resumed_run_takes_it_as_typed_and_keeps_its_warm_up) {
     put_text("a.yaml", BASE "steps: 4\nwarmup_steps: 50%%\nout: run\nresume: true\n");
     stagecoach_json("train --config a.yaml");

@@ -68,9 +68,9 @@ static json_t *options_of_step(const checkpoint_metadata *earlier) {
     return options;
 }
 
-static void remove_excluded(json_t *options, const option *by) {
+static void remove_excluded(json_t *options, const option *by, const settings *s) {
     for (int index = 0; option_at(index); index++)
-        if (options_exclude(option_at(index), by))
+        if (value_displaces(by, option_at(index), s))
             json_object_del(options, value_key(option_at(index)).text);
 }
 
@@ -91,7 +91,7 @@ run_config run_config_gather(const settings *s, const checkpoint_metadata *earli
             continue;
         bool was_found_again = s->resumed[index] && each->path == PATH_READ;
         if (s->given[index] && (!s->resumed[index] || was_found_again)) {
-            remove_excluded(options, each);
+            remove_excluded(options, each, s);
             put(options, each, value_as_asked(each, s), directory.text);
         } else if (!s->given[index] && each->on_resume != RESUME_FORGETS) {
             json_object_del(options, value_key(each).text);

@@ -65,7 +65,8 @@ typedef struct application {
     const json_t *entries;
     bool typed[MOST_OPTIONS];
     int lines[MOST_OPTIONS]; // where the file has each option; 0 if not yet
-    bool is_of_another_tool, is_of_train;
+    bool is_of_another_tool, is_of_train, has_model;
+    bool holds_out; // a part of its data
 } application;
 
 // `cause` reads on from the key. The options that it names become keys.
@@ -117,23 +118,21 @@ static option_name find_option(const application *a, const entry *at) {
                                                      : names_find(at->name.text, plan_command.mask);
 }
 
+// A run's share of held-out data is not meant for other data that eval is given.
 static bool yields_to_command_line(const application *a, const option *of) {
-    for (int index = 0; option_at(index); index++) {
-        const option *each = option_at(index);
-        if (!a->typed[index] || (each != of && !options_exclude(each, of)))
-            continue;
-        json_t *value = value_as_json(each, a->settings);
-        bool is_turned_off = json_is_false(value);
-        json_decref(value);
-        if (each == of || !is_turned_off)
+    if (a->is_of_train && a->chosen->mask & FOR_EVAL && of == OPTION_OF(val_split) &&
+        a->typed[OPTION_OF(data) - option_at(0)])
+        return true;
+    for (int index = 0; option_at(index); index++)
+        if (a->typed[index] &&
+            (option_at(index) == of || value_displaces(option_at(index), of, a->settings)))
             return true;
-    }
     return false;
 }
 
 // In a file of train's they are what a run starts from and learns, which few would want scored.
 static bool must_be_typed(const application *a, const option *of) {
-    bool is_input = of == OPTION_OF(model) || of == OPTION_OF(data);
+    bool is_input = of == OPTION_OF(model) || (of == OPTION_OF(data) && !a->holds_out);
     return a->is_of_train && is_input && a->chosen->mask & (FOR_EVAL | FOR_GENERATE) & of->commands;
 }
 
@@ -143,22 +142,20 @@ static void survey(application *a) {
         const option *of = find_option(a, &at).of;
         a->is_of_another_tool |= !of && other_tools_answer(at.name.text);
         a->is_of_train |= of && !(of->commands & a->chosen->mask);
+        a->has_model |= of == OPTION_OF(model);
+        if (of == OPTION_OF(val_split) && json_is_string(at.value))
+            a->holds_out = strtod(json_string_value(at.value), NULL) > 0;
     }
+    if (GIVEN(a->settings, val_split))
+        a->holds_out = a->settings->val_split > 0;
 }
 
 // ---- The whole ----
 
-static bool has_key(const application *a, const char *name) {
-    for (size_t index = 0; index < json_array_size(a->entries); index++)
-        if (strcmp(entry_at(a->entries, index).name.text, name) == 0)
-            return true;
-    return false;
-}
-
 // An option of ours may be there for what it means to another tool.
 static const char *other_meaning(const application *a, const option *of) {
     const settings *s = a->settings;
-    if (of == OPTION_OF(base_model) && (GIVEN(s, model) || s->resume || has_key(a, "model")))
+    if (of == OPTION_OF(base_model) && (GIVEN(s, model) || s->resume || a->has_model))
         return NULL;
     return a->is_of_another_tool ? other_tools_meaning(of->name) : NULL;
 }
