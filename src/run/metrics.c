@@ -49,7 +49,7 @@ static bool read_line(FILE *file, char out_line[LONGEST_LINE]) {
 }
 
 typedef struct escaped_key {
-    char text[sizeof STC_HELD_OUT_PREFIX + 2 * STC_MAX_METRIC_NAME + 3];
+    char text[sizeof STC_HELD_OUT_PREFIX + 2 * (size_t)STC_MAX_METRIC_NAME + 3];
 } escaped_key;
 
 // With its quotes, and the colon that follows it.

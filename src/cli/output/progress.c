@@ -156,6 +156,11 @@ void progress_show_part(progress *p, const stc_progress *at) {
     show(p, part, detail);
 }
 
+void progress_clear(const progress *p) {
+    if (p->interactive)
+        fputs("\r\033[K", stderr);
+}
+
 void meter_show(meter *m, const char *label, int64_t bytes, int64_t total) {
     double now = stc_clock_seconds();
     if (m->started == 0 || bytes < m->first_bytes)

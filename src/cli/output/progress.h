@@ -34,6 +34,9 @@ void progress_count(progress *p);
 // The next unit has come so far. Nothing is shown of one that has only just begun.
 void progress_show_part(progress *p, const stc_progress *at);
 
+// Takes the bar off the terminal, for work that ends with no line of its own.
+void progress_clear(const progress *p);
+
 // As "12,345", or as "0.42" where a whole number would say little.
 stc_short_text progress_format_rate(double per_second);
 

@@ -45,6 +45,7 @@ static void expect_a_start_at_the_reference(const char *options) {
 Test(dpo, pairs_choose_the_task_and_the_model_learns_to_prefer_the_chosen) {
     outcome ran = stagecoach(RUN "--epochs 2 --out run");
     cr_assert_eq(ran.status, 0, "%s", ran.err);
+    cr_expect(strstr(ran.err, "step 0  val_loss 0.6931"), "%s", ran.err);
     cr_expect(strstr(ran.err, "reference 3/3") &&
                   strstr(ran.err, "margin 0.0000  accuracy 0.0000") &&
                   strstr(ran.err, "  val_accuracy 1.0000") && strstr(ran.err, "pairs/s"),

@@ -51,6 +51,7 @@ stc_status training_evaluate_export(training *t) {
     STC_TRY(round_weights(&t->engine, layout_dtype(name)));
     STC_TRY(stc_status_wrap(stc_evaluation_run(t->engine.trainer, &evaluation, &result),
                             "--val-data in --export-dtype %s", name));
+    progress_clear(&t->evaluation_progress);
     if (!result.interrupted)
         t->export_val_loss = result.loss;
     return STC_OK;
