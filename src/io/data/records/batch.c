@@ -118,7 +118,8 @@ static stc_status store_chunk(const stc_record_batch *batch, int index) {
 stc_status stc_record_batch_store(stc_record_batch *batch) {
     for (int index = 0; index < batch->chunk_count && batch->found.count; index++)
         STC_TRY(store_chunk(batch, index));
-    batch->bytes.size = batch->found.count = batch->next_chunk = 0;
+    batch->bytes.size = batch->found.count = 0;
+    batch->next_chunk = 0;
     return stc_heap_status(batch->context->heap);
 }
 
