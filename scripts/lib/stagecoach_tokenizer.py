@@ -1,6 +1,7 @@
 """The tokenizer and chat calls of libstagecoach, through ctypes."""
 
 import ctypes
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int32, c_int64, c_void_p
@@ -122,6 +123,27 @@ class OurTokenizer:
     def export(self, folder: Path) -> None:
         self.library.call("tokenizer_save", self.handle, bytes(folder))
         self.library.call("tokenizer_export_config", self.handle, c_bool(False), bytes(folder))
+
+    def read_chat_template(self, path: Path) -> None:
+        self.library.call("tokenizer_read_chat_template", self.handle, bytes(path))
+
+    def end_of_turn(self) -> str:
+        function = self.library.symbols.stc_chat_end_of_turn_text
+        function.restype = c_char_p
+        with self.library.make("chat", "create", self.handle, None) as chat:
+            return str(function(chat).decode())
+
+    def chat_record(self, record: object, prompt: bool) -> tuple[list[int], list[int]]:
+        """The same as `chat` for an object with "messages", and perhaps "tools"."""
+        library, text = self.library, json.dumps(record).encode()
+        with (
+            library.make("chat", "create", self.handle, None) as chat,
+            library.tokens() as ids,
+            library.tokens() as labels,
+        ):
+            given = chat, text, c_int64(len(text)), prompt
+            library.call("chat_encode_json", *given, byref(ids), byref(labels))
+            return ids.to_list(), labels.to_list()
 
     def chat(self, conversation: Conversation, prompt: bool) -> tuple[list[int], list[int]]:
         """The ids and their labels, under the tokenizer's own template."""

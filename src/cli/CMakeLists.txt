@@ -10,8 +10,9 @@ add_library(stagecoach_command OBJECT
     commands/train/export_loss.c commands/train/fingerprints.c commands/train/reference.c
     commands/train/resume_checks.c commands/train/setup.c commands/train/short_batch.c
     commands/train/train.c
-    inputs/adapter.c inputs/batches.c inputs/consistency.c inputs/data.c inputs/degrees.c
-    inputs/engine.c inputs/fingerprint.c inputs/long_rows.c inputs/mixing.c inputs/optimizer.c inputs/reference.c
+    inputs/adapter.c inputs/batches.c inputs/chat_template.c inputs/consistency.c inputs/data.c
+    inputs/degrees.c inputs/engine.c inputs/fingerprint.c inputs/long_rows.c inputs/mixing.c
+    inputs/optimizer.c inputs/reference.c
     inputs/remedies.c inputs/shapes.c inputs/source.c inputs/task.c inputs/vocabulary.c
     options/allowed_changes.c options/arguments.c options/choices.c options/device.c
     options/layout.c options/micro_batch.c options/options.c options/resumed_options.c

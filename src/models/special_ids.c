@@ -74,7 +74,7 @@ static stc_status find_taught_stops(const stc_language_model *source,
     STC_TRY(add_stop(stops, known_id(source, stc_tokenizer_role(tokenizer, STC_TOKEN_END))));
     stc_chat *chat = NULL;
     stc_status status = stc_chat_create(tokenizer, NULL, &chat);
-    if (status) // with no template that we know, it had no chats
+    if (status) // with no template that we can run, it had no chats
         return stc_status_ignore(status, STC_INVALID);
     status = add_stop(stops, known_id(source, stc_chat_end_of_turn(chat)));
     stc_chat_destroy(chat);

@@ -22,6 +22,7 @@ stc_add_command_tests(cli
     commands/train/train_test.c
     options/device_test.c options/layout_test.c options/micro_batch_test.c options/refusal_test.c
     options/sharding_test.c options/usage_test.c
+    inputs/chat_template_test.c
     inputs/data_test.c inputs/hub_test.c inputs/long_record_test.c inputs/token_cache_test.c
     report/report_test.c
     ${PROJECT_SOURCE_DIR}/src/cli/commands/generate/sampler.c

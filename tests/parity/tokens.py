@@ -15,6 +15,7 @@ from transformers import AutoTokenizer, TokenizersBackend
 import tokens_chats as chats
 import tokens_sentencepiece as sentencepiece
 import tokens_sources as sources
+import tokens_templates as templates
 import tokens_texts as texts
 import tokens_unigram as unigram
 from stagecoach_tokenizer import LIBRARY, Library, OurTokenizer
@@ -169,12 +170,11 @@ def checks(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, It
         sentencepiece.pipeline_differences(library, scratch, options.seed, options.random_texts),
     )
 
-    known, unknown = chats.templates()
     qwen, llama, work = built["Qwen's pipeline"], built["Llama 3's pipeline"], scratch / "chat"
-    for index, (name, template) in enumerate(known.items()):
+    for index, (name, template) in enumerate(chats.templates().items()):
         chats.with_template(template, llama if "llama" in name else qwen, work, index % 2 == 0)
         yield f"chats under {name}", chats.chat_differences(library, work, talks)
-    yield f"refusal of {len(unknown)} templates", chats.wrongly_known(library, unknown, qwen, work)
+    yield "chats under TRL's templates", templates.differences(library, qwen, work)
 
 
 def main() -> int:

@@ -1,23 +1,20 @@
 """Chats, held against transformers' apply_chat_template."""
 
+import importlib.util
 import json
 import random
 import re
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedTokenizerFast
 
-from stagecoach_tokenizer import NOT_SCORED, Conversation, Library, RefusedError
+from stagecoach_tokenizer import NOT_SCORED, Conversation, Library
 from tokens_texts import random_text
 
-# Hugging Face's TRL ships the published templates of models that are gated or large.
-TRL = "trl==1.20.0"
-TRL_FOLDER = Path(__file__).resolve().parents[2] / "build" / TRL.replace("==", "-")
+# The templates whose replies ASSISTANT_TURN finds.
 KNOWN = re.compile(
     r"smollm2|llama3(_1|_1_v2|_2)?|qwen2(_base|_5|_5_v2|_5_base)?"
     r"|qwen3(_v2|_instruct_2507|_instruct_2507_v2|_thinking_2507)?"
@@ -47,26 +44,27 @@ ASSISTANT_TURN = re.compile(
 )
 
 
-def templates() -> tuple[dict[str, str], dict[str, str]]:
-    """Those that we must know, and those that we must refuse."""
+def published_templates() -> list[Path]:
+    """Hugging Face's TRL ships those of models that are gated or large."""
+    package = importlib.util.find_spec("trl")
+    if not package or not package.origin:
+        raise SystemExit("the package trl is missing; scripts/parity installs it")
+    return sorted(Path(package.origin).parent.rglob("*.jinja"))
+
+
+def templates() -> dict[str, str]:
+    """Those of the families chatml and llama3, which take turns in any order."""
     known = {"plain ChatML": PLAIN_CHATML, "guarded ChatML": GUARD + PLAIN_CHATML}
     known["plain llama3"] = PLAIN_LLAMA3
-    install = ["-m", "pip", "install", "--quiet", "--no-deps", f"--target={TRL_FOLDER}", TRL]
-    if not TRL_FOLDER.exists() and subprocess.run([sys.executable, *install]).returncode != 0:
-        raise SystemExit(f"pip could not install {TRL}, which has the templates of Qwen and Llama")
-    published = {path.stem: path.read_text() for path in sorted(TRL_FOLDER.rglob("*.jinja"))}
-    known |= {name: text for name, text in published.items() if KNOWN.fullmatch(name)}
-    unknown = {name: text for name, text in published.items() if name not in known}
-    for name, text in known.items():
-        unknown[f"{name} with a space in a string"] = text.replace("assistant", "assistant ")
-        unknown[f"{name} with a space at its end"] = text + "{{ ' ' }}"
-    return known, unknown
+    paths = [path for path in published_templates() if KNOWN.fullmatch(path.stem)]
+    return known | {path.stem: path.read_text() for path in paths}
 
 
-def with_template(template: str, base: Path, folder: Path, as_file: bool) -> Path:
+def with_template(template: str, base: Path, folder: Path, as_file: bool, **tokens: str) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(base, folder)
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<|begin_of_text|>"}
+    config |= tokens
     if as_file:
         (folder / "chat_template.jinja").write_text(template)
     else:
@@ -115,16 +113,3 @@ def chat_differences(
                 yield f"ids of {messages!a}: {ours.decode(ids, False)!a}, not {text!a}"
             elif labels != expected_labels(theirs, text):
                 yield f"labels of {messages!a}"
-
-
-def wrongly_known(
-    library: Library, unknown: dict[str, str], base: Path, scratch: Path
-) -> Iterator[str]:
-    for name, template in unknown.items():
-        with library.open(with_template(template, base, scratch, True)) as ours:
-            try:
-                ours.chat([{"role": "user", "content": "Hello."}], True)
-                yield f"{name} passed as a known template"
-            except RefusedError as error:
-                if "--chat-template" not in str(error):
-                    yield f"{name} was refused with: {error}"

@@ -1,5 +1,6 @@
 #include "cli/inputs/consistency.h"
 
+#include "cli/inputs/chat_template.h"
 #include "cli/inputs/fingerprint.h"
 #include "cli/options/values.h"
 #include "cli/output/string_buffer.h"
@@ -12,6 +13,7 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 enum { SAMPLED_ROWS = 1024, PIECE_WEIGHTS = 1 << 14 };
@@ -141,6 +143,15 @@ static stc_status consistency_check_weights(stc_group *world, const stc_language
 stc_status consistency_check_model(stc_group *world, const stc_language_model *model) {
     STC_TRY(compare_ranks(world, "the model", fingerprint_describe_model, model));
     return world && model->weights.read ? consistency_check_weights(world, model) : STC_OK;
+}
+
+stc_status consistency_check_chat_template(stc_group *world, const settings *s,
+                                           const stc_tokenizer *tokenizer) {
+    if (!s->chat_template)
+        return STC_OK;
+    const char *name = chat_template_name(s);
+    uint64_t digest = name ? XXH3_64bits(name, strlen(name)) : chat_template_digest(tokenizer);
+    return compare_ranks(world, "--chat-template", describe_digest, &digest);
 }
 
 static stc_status describe_tokens(FILE *lines, const void *subject) {

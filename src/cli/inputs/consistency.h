@@ -20,4 +20,8 @@ STC_MUST_USE stc_status consistency_check_tokens(stc_group *world, const char *w
 STC_MUST_USE stc_status consistency_check_data(stc_group *world, const char *flag,
                                                stc_dataset *dataset, uint64_t *out_fingerprint);
 
+// A file counts by its content, which is the tokenizer's by now. `tokenizer` may be NULL.
+STC_MUST_USE stc_status consistency_check_chat_template(stc_group *world, const settings *s,
+                                                        const stc_tokenizer *tokenizer);
+
 #endif

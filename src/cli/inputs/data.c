@@ -1,5 +1,6 @@
 #include "cli/inputs/data.h"
 
+#include "cli/inputs/chat_template.h"
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/mixing.h"
 #include "cli/output/console.h"
@@ -41,8 +42,8 @@ static const char *cache_folder(const settings *s) {
 // A config or a schedule may well lie beside the data.
 static bool is_no_data(const void *context, const char *path) {
     const settings *s = context;
-    const char *inputs[] = {s->model, s->tokenizer, s->schedule_file ? s->schedule : NULL,
-                            cache_folder(s)};
+    const char *inputs[] = {s->model, s->tokenizer, s->chat_template,
+                            s->schedule_file ? s->schedule : NULL, cache_folder(s)};
     for (int index = 0; index < STC_COUNT(inputs); index++)
         if (inputs[index] && stc_path_is_same_place(path, inputs[index]))
             return true;
@@ -80,7 +81,7 @@ stc_dataset_options data_options(const engine *e, const settings *s) {
         .overlong = overlong,
         .tokenizer = e->tokenizer,
         .why_no_tokenizer = stc_status_message(e->why_no_tokenizer),
-        .chat = {.template_name = s->chat_template, .date = engine_chat_date(e)},
+        .chat = {.template_name = chat_template_name(s), .date = engine_chat_date(e)},
         .masked = e->language_model.masked,
         .seed = (uint64_t)s->seed,
         .threads = files.threads,

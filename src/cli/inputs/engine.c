@@ -2,6 +2,7 @@
 
 #include "cli/commands/train/short_batch.h"
 #include "cli/inputs/adapter.h"
+#include "cli/inputs/chat_template.h"
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/degrees.h"
 #include "cli/inputs/long_rows.h"
@@ -39,6 +40,7 @@ static stc_status take_own_tokenizer(engine *e, settings *s) {
                                                     e->language_model.vocabulary, &e->tokenizer);
     if (!s->tokenizer && e->tokenizer)
         s->tokenizer = stc_tokenizer_is_bytes(e->tokenizer) ? "bytes" : s->model;
+    STC_TRY(chat_template_read(e, s));
     return vocabulary_add_markers(e, s, NULL);
 }
 
@@ -46,6 +48,7 @@ static stc_status take_own_tokenizer(engine *e, settings *s) {
 // its own rules.
 static stc_status take_named_tokenizer(engine *e, const settings *s) {
     stc_tokenizer *own = NULL;
+    STC_TRY(chat_template_read(e, s));
     if (*own_folder(e))
         STC_TRY(stc_status_ignore(stc_tokenizer_open(own_folder(e), &own), STC_INVALID));
     stc_status status = vocabulary_add_markers(e, s, own);
@@ -117,6 +120,7 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
     STC_TRY(stc_group_settle(e->world, e->ignores_task ? STC_OK : task_adopt(model, s)));
     STC_TRY(stc_group_settle(e->world, optimizer_adopt(model, s, &e->muon_group)));
     STC_TRY(consistency_check_model(e->world, model));
+    STC_TRY(consistency_check_chat_template(e->world, s, e->tokenizer));
     STC_TRY(check_row_length(model, s));
     STC_TRY(degrees_check(e, s));
     if (options.without_weights)
@@ -144,6 +148,7 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
 
 stc_status engine_open_tokenizer(engine *e, const settings *s) {
     STC_TRY(source_open_tokenizer(e->world, s->tokenizer ? s->tokenizer : "bytes", &e->tokenizer));
+    STC_TRY(chat_template_read(e, s));
     return vocabulary_add_markers(e, s, NULL);
 }
 
@@ -156,14 +161,15 @@ stc_status engine_need_tokenizer(const engine *e, const char *what) {
 
 stc_status engine_fix_chat_date(engine *e, const settings *s, const char *earlier) {
     stc_chat *chat = NULL;
-    stc_chat_options options = {.template_name = s->chat_template, .date = earlier};
+    stc_chat_options options = {.template_name = chat_template_name(s), .date = earlier};
     stc_status status = e->tokenizer ? stc_chat_create(e->tokenizer, &options, &chat) : STC_OK;
-    // With no template that we know, there are no chats.
+    // With no template that we can run, there are no chats.
     status = stc_status_ignore(status, STC_INVALID);
     if (chat && stc_chat_date(chat))
         snprintf(e->chat_date.text, sizeof e->chat_date.text, "%s", stc_chat_date(chat));
     stc_chat_destroy(chat);
-    return stc_group_settle(e->world, status);
+    STC_TRY(stc_group_settle(e->world, status));
+    return stc_group_share(e->world, "the date", &e->chat_date, sizeof e->chat_date);
 }
 
 const char *engine_chat_date(const engine *e) {
@@ -281,7 +287,7 @@ stc_status engine_save(const engine *e, const settings *s, const char *folder) {
     bool writes = stc_group_rank(e->world) == 0;
     stc_export_options options = engine_export_options(s);
     options.tokenizer = e->tokenizer;
-    options.chat_template = s->chat_template;
+    options.chat_template = chat_template_name(s);
     stc_status status =
         stc_language_model_export(&e->language_model, e->trainer, writes ? folder : NULL, &options);
     if (writes && status)

@@ -11,6 +11,8 @@ typedef struct engine_resumed {
     const stc_saved *step; // NULL for none
     bool other_model;      // --model gives the config, and the step only the weights
     bool named_tokenizer;  // --tokenizer is to be read
+    bool named_template;   // likewise the file of --chat-template
+    bool other_template;   // it lays chats out otherwise
     bool other_optimizer;
 } engine_resumed;
 
@@ -57,7 +59,7 @@ STC_MUST_USE stc_status engine_open_tokenizer(engine *e, const settings *s);
 STC_MUST_USE stc_status engine_need_tokenizer(const engine *e, const char *what);
 
 // Some chat templates write today's date. This keeps to `earlier`, or else to the day that it is
-// now, so that a run has the same tokens whenever it is resumed.
+// now for rank 0, so that a run has the same tokens on every rank and whenever it is resumed.
 STC_MUST_USE stc_status engine_fix_chat_date(engine *e, const settings *s, const char *earlier);
 const char *engine_chat_date(const engine *e); // NULL for none
 

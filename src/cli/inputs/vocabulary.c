@@ -1,5 +1,6 @@
 #include "cli/inputs/vocabulary.h"
 
+#include "cli/inputs/chat_template.h"
 #include "cli/output/console.h"
 
 #include <stagecoach/ext/architecture.h>
@@ -72,7 +73,7 @@ static stc_status list_additions(const engine *e, const settings *s, const stc_t
     if (e->language_model.masked)
         return STC_OK;
     stc_chat *chat = NULL;
-    stc_chat_options options = {.template_name = s->chat_template};
+    stc_chat_options options = {.template_name = chat_template_name(s)};
     stc_status status = stc_chat_create(e->tokenizer, &options, &chat);
     if (status)
         return options.template_name ? status : stc_status_ignore(status, STC_INVALID);
@@ -250,7 +251,7 @@ stc_status vocabulary_add_markers(engine *e, const settings *s, const stc_tokeni
     const stc_tokenizer *trained = own ? own : e->tokenizer;
     if (s->add_tokens.count)
         STC_TRY(check_tokens(e, s, trained));
-    else if (!s->chat_template || !e->tokenizer)
+    else if (!chat_template_name(s) || !e->tokenizer)
         return STC_OK;
     additions all = {.items =
                          calloc((size_t)s->add_tokens.count + MOST_MARKERS, sizeof *all.items)};
@@ -259,16 +260,31 @@ stc_status vocabulary_add_markers(engine *e, const settings *s, const stc_tokeni
     return status;
 }
 
+static stc_status refuse_end_of_turn(const stc_chat *chat, const settings *s) {
+    const char *end = stc_chat_end_of_turn_text(chat);
+    if (!*end)
+        return stc_fail(
+            STC_INVALID,
+            "the chat template ends a reply with no token, so the model would never "
+            "learn to stop; give --chat-template one that writes {{ eos_token }} there");
+    if (chat_template_is_file(s) || strcmp(stc_chat_name(chat), "custom") == 0)
+        return stc_fail(
+            STC_INVALID,
+            "the tokenizer has no special token %s, which ends a reply, so transformers "
+            "could not stop; a new run with --add-tokens '%s' makes it one",
+            end, end);
+    return stc_fail(STC_INVALID,
+                    "the tokenizer spells %s with several tokens, at which transformers cannot "
+                    "stop; a new run with --chat-template %s makes it one",
+                    end, stc_chat_name(chat));
+}
+
 stc_status vocabulary_check_end_of_turn(const engine *e, const settings *s) {
     stc_chat *chat = NULL;
-    stc_chat_options options = {.template_name = s->chat_template};
+    stc_chat_options options = {.template_name = chat_template_name(s)};
     STC_TRY(stc_chat_create(e->tokenizer, &options, &chat));
-    stc_status status = STC_OK;
-    if (stc_chat_end_of_turn(chat) == STC_NO_TOKEN)
-        status = stc_fail(STC_INVALID,
-                          "the tokenizer spells %s with several tokens, at which transformers "
-                          "cannot stop; a new run with --chat-template %s makes it one",
-                          stc_chat_end_of_turn_text(chat), stc_chat_name(chat));
+    stc_status status =
+        stc_chat_end_of_turn(chat) == STC_NO_TOKEN ? refuse_end_of_turn(chat, s) : STC_OK;
     stc_chat_destroy(chat);
     if (!status || !e->resumed.step)
         return status;

@@ -67,9 +67,10 @@ static const option options[] = {
      "bytes, a tokenizer.json, a folder or a hub name",
      .resolved = "the model's; bytes for fresh weights",
      .known_words = "bytes", .by_content = true},
-    {"chat-template", SETS(chat_template, CHOICE), FOR_TOKENS, "NAME",
-     "how chats are laid out; training adds its markers to a tokenizer that lacks them",
-     .resolved = "the model's", .choices = "chatml llama3", .shapes_rows = true},
+    {"chat-template", SETS(chat_template, NAME), FOR_TOKENS, "SOURCE",
+     "how chats are laid out: chatml or llama3, whose markers training adds, or a file of Jinja",
+     .resolved = "the model's", .known_word_at = option_chat_template_at, .path = PATH_READ,
+     .by_content = true},
     {"chat-date", SETS(chat_date, NAME), FOR_TRAIN, "DATE",
      "for a chat template that writes the date, as '26 Jul 2024'",
      .resolved = "the day that the run begins", ON_RESUME(FORGETS)},
@@ -393,6 +394,10 @@ static const option options[] = {
 // clang-format on
 
 _Static_assert(STC_COUNT(options) <= MOST_OPTIONS, "settings.given has a place for each option");
+
+const char *option_chat_template_at(int index) {
+    return index == 0 ? "chatml" : index == 1 ? "llama3" : NULL;
+}
 
 const option *option_at(int index) {
     return index < STC_COUNT(options) ? &options[index] : NULL;

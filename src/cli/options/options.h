@@ -261,4 +261,7 @@ extern const command export_command, train_command, plan_command, eval_command, 
     tokenize_command, download_command, launch_command, devices_command, schedule_command,
     timeline_command;
 
+// The names that --chat-template takes, and then NULL.
+const char *option_chat_template_at(int index);
+
 #endif

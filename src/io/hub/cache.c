@@ -107,7 +107,8 @@ stc_status stc_cache_link(const stc_cache *cache, const stc_blob_claim *claim, c
     stc_path path;
     stc_path target;
     STC_TRY(locate_file(cache, "snapshots", commit, file, &path));
-    STC_TRY(stc_path_format(&target, "../../blobs/%s", stc_path_name(claim->blob.text)));
+    STC_TRY(stc_path_format(&target, "../../%sblobs/%s", strchr(file, '/') ? "../" : "",
+                            stc_path_name(claim->blob.text)));
     STC_TRY(create_folder_of(&path));
     // Only a link that was there and leads nowhere goes, since another download may make one now.
     struct stat facts;

@@ -217,6 +217,8 @@ static stc_status fetch_tokenizer(stc_hub_snapshot *s) {
     STC_TRY(fetch_if_there(s, "generation_config.json"));
     for (const char *const *file = files + 1; *file; file++)
         STC_TRY(strstr(*file, ".model") ? fetch_extra(s, *file) : fetch_if_there(s, *file));
+    if (has(s, "chat_template.jinja")) // beside which transformers saves the named ones
+        STC_TRY(fetch_extra(s, "additional_chat_templates/tool_use.jinja"));
     STC_TRY(fetch_if_there(s, files[0]));
 
     // Another client may have fetched tokenizer.json alone, which would lose the special tokens.

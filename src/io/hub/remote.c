@@ -13,12 +13,12 @@
 // longest pause outlasts the five minutes over which the hub counts requests.
 enum { MOST_ATTEMPTS = 6, MOST_UNANSWERED_ATTEMPTS = 3, LONGEST_PAUSE = 301 };
 
-static stc_status escape(const char *text, stc_path *out_escaped) {
+static stc_status escape(const char *text, const char *kept, stc_path *out_escaped) {
     STC_REQUIRE(strlen(text) < sizeof out_escaped->text / 3, "the name %.60s... is too long", text);
     char *out = out_escaped->text;
     for (const char *at = text; *at; at++) {
         bool plain = (*at >= 'a' && *at <= 'z') || (*at >= 'A' && *at <= 'Z') ||
-                     (*at >= '0' && *at <= '9') || strchr("-._~", *at);
+                     (*at >= '0' && *at <= '9') || strchr(kept, *at);
         out += snprintf(out, 4, plain ? "%c" : "%%%02X", (unsigned char)*at);
     }
     *out = '\0';
@@ -30,8 +30,8 @@ stc_status stc_remote_path(const stc_remote *remote, const char *revision, const
     stc_path escaped_revision;
     stc_path escaped_file;
     const char *owner = remote->name->owner;
-    STC_TRY(escape(revision, &escaped_revision));
-    STC_TRY(escape(file, &escaped_file));
+    STC_TRY(escape(revision, "-._~", &escaped_revision));
+    STC_TRY(escape(file, "-._~/", &escaped_file));
     return stc_path_format(out_path, "%s%s%s/resolve/%s/%s", owner, *owner ? "/" : "",
                            remote->name->model, escaped_revision.text, escaped_file.text);
 }

@@ -100,15 +100,19 @@ static stc_status find_role(stc_tokenizer *tokenizer, settings files, const stru
     return STC_OK;
 }
 
-// A string, or a list of named ones.
-static const char *default_template(const json_t *value) {
-    for (size_t index = 0; index < json_array_size(value); index++) {
-        const json_t *entry = json_array_get(value, index);
-        const char *name = json_string_value(stc_field(entry, "name"));
-        if (name && strcmp(name, "default") == 0)
+const char *stc_named_template(const json_t *list, const char *name) {
+    for (size_t index = 0; index < json_array_size(list); index++) {
+        const json_t *entry = json_array_get(list, index);
+        const char *own = json_string_value(stc_field(entry, "name"));
+        if (own && strcmp(own, name) == 0)
             return json_string_value(stc_field(entry, "template"));
     }
-    return json_string_value(value);
+    return NULL;
+}
+
+// A string, or a list of named ones.
+static const char *default_template(const json_t *value) {
+    return json_is_string(value) ? json_string_value(value) : stc_named_template(value, "default");
 }
 
 stc_status stc_tokenizer_configure(stc_tokenizer *tokenizer, json_t *config,

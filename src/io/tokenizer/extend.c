@@ -114,6 +114,8 @@ static stc_status extend(const stc_tokenizer *base, additions more, stc_tokenize
     json_decref(list);
     STC_TRY(status);
     const char *names[STC_JSON_FILES] = {base->source, base->source, base->source};
+    if (base->chat_template_path)
+        copy->chat_template_path = stc_heap_string(&copy->heap, base->chat_template_path);
     STC_TRY(stc_tokenizer_finish(copy, base->source, objects, names));
     return grows && base->files[STC_ADDED_TOKENS_JSON].bytes ? set_added_tokens_file(copy) : STC_OK;
 }

@@ -6,6 +6,7 @@
 #include "base/folder.h"
 #include "base/memory.h"
 #include "io/json/json.h"
+#include "io/tokenizer/chat/files.h"
 
 #include <string.h>
 
@@ -83,7 +84,7 @@ static stc_status read_folder(stc_tokenizer *tokenizer, const char *folder, json
                     "vocab.txt or tokenizer.model with save_pretrained",
                     folder);
     }
-    return STC_OK;
+    return stc_gather_chat_templates(tokenizer, folder, &objects[STC_TOKENIZER_CONFIG]);
 }
 
 static stc_status read_source(stc_tokenizer *tokenizer, const char *source, json_t *objects[],

@@ -98,7 +98,8 @@ struct stc_tokenizer {
     bool tidies_spaces;    // within each token
     bool cleans_up_spaces; // in the whole text, as the config asks of transformers
 
-    const char *chat_template; // or NULL
+    const char *chat_template;      // or NULL
+    const char *chat_template_path; // of the file that replaced its own, or NULL
 };
 
 // Appends a filter to the chain. `settings` must live as long as the tokenizer.
@@ -161,6 +162,9 @@ STC_MUST_USE stc_status stc_added_tokens_chain(stc_tokenizer *tokenizer, bool no
                                                int first_normalizer);
 
 // ---- The other files ----
+
+// The text of one template in a config's list of named ones, or NULL.
+const char *stc_named_template(const json_t *list, const char *name);
 
 // Takes further added tokens, the roles and a chat template. Either object may be NULL.
 STC_MUST_USE stc_status stc_tokenizer_configure(stc_tokenizer *tokenizer, json_t *config,

@@ -5,6 +5,7 @@ stc_add_tests(data
     formats/allocation_test.c formats/encoding_test.c formats/rows_test.c formats/toy_formats.c
     mixture/numbered.c mixture/split_test.c mixture/weights_test.c
     records/columns_test.c records/keys_test.c records/packing_test.c records/records_test.c
+    records/tools_test.c
     stream/text_test.c stream/token_file_test.c
     ../scratch.c)
 target_link_options(test_data PRIVATE LINKER:--wrap=calloc)

@@ -116,6 +116,14 @@ Test(hub, the_licence_comes_with_the_weights_and_sentencepieces_file_with_the_to
     stc_hub_close(snapshot);
 }
 
+Test(hub, the_template_for_tools_comes_with_the_tokenizer) {
+    hub_serve_a_model();
+    put_text("served/chat_template.jinja", "chats");
+    put_text("served/additional_chat_templates/tool_use.jinja", "tools");
+    must_succeed(hub_fetch("owner/model", plain, NULL));
+    cr_expect(hub_cached("additional_chat_templates/tool_use.jinja"));
+}
+
 Test(hub, a_commit_that_is_given_is_kept_to_and_costs_no_request_once_it_is_cached) {
     hub_serve_a_model();
     stc_hub_options given = {.commit = FIRST_COMMIT};

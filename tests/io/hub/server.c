@@ -204,7 +204,8 @@ static void *converse(void *context) {
         const char *range = strstr(request, "Range: bytes=");
         if (authorization && sscanf(authorization, "%*s Bearer %63s", token) != 1)
             snprintf(token, sizeof token, "other");
-        c->file = strrchr(c->path, '/') + 1;
+        const char *in_folder = strstr(c->path, "/additional_chat_templates/");
+        c->file = (in_folder ? in_folder : strrchr(c->path, '/')) + 1;
         c->first = range ? strtol(strchr(range, '=') + 1, NULL, 10) : 0;
         note(c, token);
         answer(c);

@@ -1,5 +1,7 @@
 #include "cli/commands/generate/prompt.h"
 
+#include "cli/inputs/chat_template.h"
+
 #include <string.h>
 
 static stc_status add_stop(prompt *p, int32_t token) {
@@ -7,7 +9,7 @@ static stc_status add_stop(prompt *p, int32_t token) {
 }
 
 stc_chat_options prompt_chat_options(const settings *s) {
-    return (stc_chat_options){.template_name = s->chat_template};
+    return (stc_chat_options){.template_name = chat_template_name(s)};
 }
 
 stc_status prompt_open_chat(prompt *p, const engine *e, const settings *s) {
@@ -15,7 +17,7 @@ stc_status prompt_open_chat(prompt *p, const engine *e, const settings *s) {
         return STC_OK;
     stc_chat_options options = prompt_chat_options(s);
     STC_TRY(stc_chat_create(e->tokenizer, &options, &p->chat));
-    if (stc_chat_end_of_turn(p->chat) == STC_NO_TOKEN)
+    if (stc_chat_end_of_turn(p->chat) == STC_NO_TOKEN && *stc_chat_end_of_turn_text(p->chat))
         p->stop_text = stc_chat_end_of_turn_text(p->chat);
     return add_stop(p, stc_chat_end_of_turn(p->chat));
 }

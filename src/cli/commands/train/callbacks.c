@@ -1,6 +1,7 @@
 // What the library's loop asks of the command: batches, metadata, and the model as an export.
 #include "cli/commands/export.h"
 #include "cli/commands/train/training.h"
+#include "cli/inputs/chat_template.h"
 #include "cli/inputs/data.h"
 #include "cli/inputs/shapes.h"
 #include "cli/report/plan_output.h"
@@ -92,7 +93,7 @@ static stc_status describe_step(void *context, const char **out_json) {
 static stc_status attach_model_files(void *context, const char *folder) {
     const training *t = context;
     stc_export_options options = {.tokenizer = t->engine.tokenizer,
-                                  .chat_template = t->settings->chat_template};
+                                  .chat_template = chat_template_name(t->settings)};
     STC_TRY(references_write(&t->references, folder, ""));
     return stc_language_model_attach(&t->engine.language_model, folder, &options);
 }

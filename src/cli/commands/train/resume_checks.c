@@ -1,5 +1,6 @@
 #include "cli/commands/train/resume_checks.h"
 
+#include "cli/inputs/chat_template.h"
 #include "cli/inputs/source.h"
 #include "cli/options/allowed_changes.h"
 #include "cli/options/values.h"
@@ -127,6 +128,7 @@ stc_status resume_check_model(const resumption *r, const settings *s, engine *e,
         .step = r->saved,
         .other_model = model.digest != r->metadata.fingerprints.model,
         .named_tokenizer = must_be_read(r, s, OPTION_OF(tokenizer), s->tokenizer),
+        .named_template = must_be_read(r, s, OPTION_OF(chat_template), s->chat_template),
         .other_optimizer = metadata_differ(&r->metadata, OPTION_OF(optimizer), s),
     };
     return stc_group_any(e->world, "a comparison of the model", &e->resumed.other_model);
@@ -145,9 +147,31 @@ static stc_status compare_tokenizer(const resumption *r, const settings *s, cons
                         format_digest(now).text);
 }
 
-stc_status resume_check_tokenizer(const resumption *r, const settings *s, const engine *e) {
+// A name counts as that, and a file by its content.
+static stc_status compare_template(const resumption *r, const settings *s, engine *e) {
+    const option *of = OPTION_OF(chat_template);
+    if (!chat_template_is_file(s)) {
+        e->resumed.other_template = metadata_differ(&r->metadata, of, s);
+        return e->resumed.other_template ? check_change(r, s, of, "", "") : STC_OK;
+    }
+    if (!e->resumed.named_template)
+        return STC_OK;
+    stc_tokenizer *saved = NULL;
+    if (source_has_a_tokenizer(stc_saved_attachments(r->saved)))
+        STC_TRY(stc_tokenizer_open(stc_saved_attachments(r->saved), &saved));
+    uint64_t before = chat_template_digest(saved), now = chat_template_digest(e->tokenizer);
+    stc_tokenizer_destroy(saved);
+    e->resumed.other_template = before != now;
+    if (before == now)
+        return STC_OK;
+    return check_change(r, s, of, before ? format_digest(before).text : "",
+                        format_digest(now).text);
+}
+
+stc_status resume_check_tokenizer(const resumption *r, const settings *s, engine *e) {
     if (!r->saved)
         return STC_OK;
+    STC_TRY(stc_group_settle(e->world, compare_template(r, s, e)));
     return stc_group_settle(e->world,
                             e->resumed.named_tokenizer ? compare_tokenizer(r, s, e) : STC_OK);
 }
@@ -180,7 +204,7 @@ static bool may_read_data_otherwise(const resumption *r, const settings *s, cons
     for (int index = 0; e->ragged && option_at(index); index++)
         if (option_at(index)->shapes_rows && metadata_differ(&r->metadata, option_at(index), s))
             return true;
-    return mixes_otherwise(r, s) ||
+    return mixes_otherwise(r, s) || (e->ragged && e->resumed.other_template) ||
            (e->resumed.named_tokenizer && allowed_changes_include(s, OPTION_OF(tokenizer)));
 }
 

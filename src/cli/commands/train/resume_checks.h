@@ -24,8 +24,7 @@ STC_MUST_USE stc_status resume_check_model(const resumption *r, const settings *
                                            uint64_t *model_digest);
 
 // Once the engine is open.
-STC_MUST_USE stc_status resume_check_tokenizer(const resumption *r, const settings *s,
-                                               const engine *e);
+STC_MUST_USE stc_status resume_check_tokenizer(const resumption *r, const settings *s, engine *e);
 
 // `now` counts on rank 0 alone.
 STC_MUST_USE stc_status resume_check_data(const resumption *r, const settings *s, const engine *e,

@@ -60,9 +60,12 @@ static stc_status encode_as_chat(const stc_record_rules *rules, stc_members *mem
 
 static stc_status encode_as_prompt(const stc_dataset_options *options, stc_members *members, task t,
                                    stc_encoded_record *record) {
-    STC_REQUIRE(stc_value_is_empty(stc_member_peek(members, "history")),
-                "it has \"history\", which needs a chat template, and the tokenizer has none; "
-                "choose one with --chat-template chatml or llama3");
+    static const char *const keys[] = {"history", "tools", "chat_template_kwargs"};
+    for (int index = 0; index < STC_COUNT(keys); index++)
+        STC_REQUIRE(stc_value_is_empty(stc_member_peek(members, keys[index])),
+                    "it has \"%s\", which needs a chat template, and the tokenizer has none; "
+                    "choose one with --chat-template chatml, llama3 or FILE",
+                    keys[index]);
     json_t *system = NULL;
     STC_TRY(stc_take_system_prompt(members, &system));
     const char *gap = system ? "\n\n" : "";

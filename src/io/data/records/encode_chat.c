@@ -4,136 +4,15 @@
 
 #include <stagecoach/ops.h>
 
-#include "io/data/records/format.h"
-#include "io/text/buffer.h"
+#include "io/data/records/turns.h"
+#include "io/tokenizer/chat/chat.h"
 
 #include <string.h>
-#include <strings.h>
 
 // NOLINTNEXTLINE(misc-redundant-expression): two headers define it
 _Static_assert(STC_NOT_SCORED == STC_IGNORE, "a chat's labels serve as targets");
 
-typedef struct conversation {
-    const stc_record_rules *rules;
-    stc_encoded_record *record;
-    stc_heap heap;
-    STC_LIST(stc_message) messages;
-    STC_LIST(bool) scored; // for each of the assistant's turns
-} conversation;
-
-// As OpenAI, Axolotl and ms-swift say whether a turn is scored.
-static const char *const weight_keys[] = {"weight", "train",      "training",
-                                          "loss",   "loss_scale", NULL};
-
-// ---- Contents ----
-
-static stc_status append_part(json_t *part, json_t *ignored, stc_buffer *joined) {
-    STC_REQUIRE(json_is_object(part), "it is %s, not an object with \"type\" and \"text\"",
-                stc_value_kind(part));
-    stc_members members = stc_members_of(part);
-    const char *type = json_string_value(stc_member_take(&members, "type"));
-    STC_REQUIRE(!type || strcmp(type, "text") == 0,
-                "its type is \"%.40s\", but these models take only text; remove the part", type);
-    for (const char *const *key = weight_keys; *key; key++)
-        STC_REQUIRE(!stc_member_peek(&members, *key),
-                    "it has \"%s\", but a turn is scored whole or not at all; put the key on the "
-                    "turn, or give \"segments\"",
-                    *key);
-    json_t *text = NULL;
-    STC_TRY(stc_member_string(&members, "text", &text));
-    STC_TRY(stc_members_finish(&members, "a part", ignored));
-    return stc_buffer_append(joined, json_string_value(text), (int64_t)json_string_length(text));
-}
-
-// A content that is a list of parts, as OpenAI's chats allow, is replaced with their joined texts.
-static stc_status join_parts(const stc_members *turn, const char *key, json_t *ignored) {
-    const json_t *parts = stc_member_peek(turn, key);
-    if (!json_is_array(parts))
-        return STC_OK;
-    stc_buffer joined = {0};
-    stc_status status = STC_OK;
-    for (size_t at = 0; at < json_array_size(parts) && !status; at++)
-        status = stc_status_wrap(append_part(json_array_get(parts, at), ignored, &joined),
-                                 "\"%s\"[%zu]", key, at);
-    const char *text = joined.size ? joined.bytes : "";
-    if (!status && json_object_set_new(turn->object, key, json_stringn(text, (size_t)joined.size)))
-        status = stc_out_of_memory();
-    stc_buffer_clear(&joined);
-    return status;
-}
-
-// ---- Turns ----
-
-static stc_message message_of(const char *role, const json_t *content) {
-    return (stc_message){.role = role,
-                         .content = json_string_value(content),
-                         .size = (int64_t)json_string_length(content)};
-}
-
-static const char *usual_role(const char *role) {
-    static const char *const synonyms[][2] = {{"user", "user"},           {"human", "user"},
-                                              {"assistant", "assistant"}, {"gpt", "assistant"},
-                                              {"model", "assistant"},     {"system", "system"},
-                                              {"developer", "system"}};
-    for (int index = 0; index < STC_COUNT(synonyms); index++)
-        if (strcasecmp(role, synonyms[index][0]) == 0)
-            return synonyms[index][1];
-    return role;
-}
-
-static stc_status take_reasoning(stc_members *turn, stc_message *message) {
-    static const char *const keys[] = {"reasoning_content", "reasoning", "thinking", NULL};
-    const char *key = stc_member_choose(turn, keys);
-    json_t *reasoning = NULL;
-    if (stc_member_peek(turn, key))
-        STC_TRY(stc_member_string(turn, key, &reasoning));
-    message->reasoning = json_string_value(reasoning);
-    return STC_OK;
-}
-
-static stc_status take_weight(conversation *c, stc_members *turn, const char *role,
-                              bool may_score) {
-    bool is_reply = strcmp(role, "assistant") == 0;
-    bool scored = is_reply, masked = false;
-    STC_TRY(stc_member_weight(turn, weight_keys, &scored));
-    STC_TRY(stc_member_weight(turn, (const char *const[]){"masked", NULL}, &masked)); // torchtune's
-    STC_REQUIRE(is_reply || !scored,
-                "its \"%s\" asks that a turn of the %.40s be scored, but only the assistant's can "
-                "be; remove the key, or give \"segments\"",
-                stc_member_choose(turn, weight_keys), role);
-    if (is_reply)
-        (void)STC_PUSH(&c->heap, &c->scored, may_score && scored && !masked);
-    return stc_heap_status(&c->heap);
-}
-
-// It has "role" and "content", or ShareGPT's "from" and "value".
-static stc_status read_turn(conversation *c, json_t *object, bool may_score) {
-    STC_REQUIRE(json_is_object(object), "it is %s, not an object with \"role\" and \"content\"",
-                stc_value_kind(object));
-    stc_members turn = stc_members_of(object);
-    bool is_shared = !stc_member_peek(&turn, "role") && stc_member_peek(&turn, "from");
-    const char *content_key = is_shared ? "value" : "content";
-    json_t *role = NULL, *content = NULL;
-    STC_TRY(stc_check_turn_keys(&turn));
-    STC_TRY(stc_member_string(&turn, is_shared ? "from" : "role", &role));
-    STC_TRY(join_parts(&turn, content_key, c->record->ignored));
-    STC_TRY(stc_member_string(&turn, content_key, &content));
-    stc_message message = message_of(usual_role(json_string_value(role)), content);
-    if (c->rules->shows_reasoning)
-        STC_TRY(take_reasoning(&turn, &message));
-    (void)STC_PUSH(&c->heap, &c->messages, message);
-    STC_TRY(take_weight(c, &turn, message.role, may_score));
-    return stc_members_finish(&turn, "a turn", c->record->ignored);
-}
-
-static stc_status read_turns(conversation *c, stc_turns turns, bool may_score) {
-    for (size_t at = 0; at < json_array_size(turns.list); at++)
-        STC_TRY(stc_status_wrap(read_turn(c, json_array_get(turns.list, at), may_score),
-                                "\"%s\"[%zu]", turns.key, at));
-    return STC_OK;
-}
-
-// ---- The whole ----
+// ---- One chat ----
 
 stc_status stc_take_system_prompt(stc_members *members, json_t **out_string) {
     const char *key =
@@ -145,53 +24,63 @@ stc_status stc_take_system_prompt(stc_members *members, json_t **out_string) {
 }
 
 // A system's turn wins over the key, as in LLaMA-Factory.
-static stc_status add_system_prompt(conversation *c, stc_members *members) {
-    json_t *prompt = NULL;
-    if (c->messages.count && strcmp(c->messages.items[0].role, "system") != 0)
+static stc_status add_system_prompt(stc_conversation *c, stc_members *members) {
+    json_t *messages = c->request.messages, *prompt = NULL;
+    if (c->scored.count && !stc_message_is_from(json_array_get(messages, 0), "system"))
         STC_TRY(stc_take_system_prompt(members, &prompt));
-    if (prompt && STC_PUSH(&c->heap, &c->messages, (stc_message){0})) {
-        stc_message *messages = c->messages.items;
-        memmove(messages + 1, messages, (size_t)(c->messages.count - 1) * sizeof *messages);
-        messages[0] = message_of("system", prompt);
-    }
-    return stc_heap_status(&c->heap);
-}
-
-// Each of the assistant's turns is one run of labels, since a header that has none comes before it.
-static void unscore_turns(const conversation *c) {
-    stc_tokens *labels = &c->record->labels;
-    int turn = -1;
-    bool within = false;
-    for (int64_t at = 0; at < labels->count; at++) {
-        turn += !within && labels->ids[at] != STC_IGNORE;
-        within = labels->ids[at] != STC_IGNORE;
-        if (within && turn < c->scored.count && !c->scored.items[turn])
-            labels->ids[at] = STC_IGNORE;
-    }
-}
-
-static stc_status apply_template(conversation *c, stc_members *members) {
-    STC_TRY(add_system_prompt(c, members));
-    STC_TRY(stc_need_tokenizer(c->rules->options, "a chat"));
-    STC_TRY(stc_status_copy(c->rules->why_no_chat));
-    STC_TRY(stc_chat_encode(c->rules->chat, c->messages.items, c->messages.count, false,
-                            &c->record->ids, &c->record->labels));
-    c->record->has_chats = true;
-    unscore_turns(c);
+    if (!prompt)
+        return STC_OK;
+    if (json_array_insert_new(messages, 0,
+                              json_pack("{ss sO}", "role", "system", "content", prompt)) ||
+        !STC_PUSH(&c->heap, &c->scored, false))
+        return stc_out_of_memory();
+    memmove(c->scored.items + 1, c->scored.items, (size_t)(c->scored.count - 1) * sizeof(bool));
+    c->scored.items[0] = false;
     return STC_OK;
 }
 
-static stc_status encode(conversation *c, stc_members *members, stc_turns prompt, stc_turns rest) {
-    STC_TRY(read_turns(c, prompt, false));
-    STC_TRY(read_turns(c, rest, true));
-    return apply_template(c, members);
+// Many sets have "documents" for another use.
+static stc_status complete_request(stc_conversation *c, stc_members *members) {
+    STC_TRY(add_system_prompt(c, members));
+    STC_TRY(stc_need_tokenizer(c->rules->options, "a chat"));
+    STC_TRY(stc_status_copy(c->rules->why_no_chat));
+    STC_TRY(stc_member_whole(members, "tools", &c->request.tools));
+    STC_TRY(stc_member_whole(members, "chat_template_kwargs", &c->request.arguments));
+    if (stc_member_peek(members, "documents") && stc_chat_reads(c->rules->chat, "documents"))
+        STC_TRY(stc_member_whole(members, "documents", &c->request.documents));
+    json_t *arguments = c->request.arguments;
+    for (void *at = json_object_iter(arguments); at; at = json_object_iter_next(arguments, at))
+        if (!json_is_null(json_object_iter_value(at)) &&
+            !stc_chat_reads(c->rules->chat, json_object_iter_key(at)))
+            STC_TRY(stc_ignore_key(c->record->ignored, json_object_iter_key(at),
+                                   "\"chat_template_kwargs\""));
+    c->record->has_chats = true;
+    return STC_OK;
+}
+
+static stc_conversation begin(const stc_record_rules *rules, stc_encoded_record *record) {
+    return (stc_conversation){.rules = rules, .record = record, .request.messages = json_array()};
+}
+
+static void end(stc_conversation *c) {
+    json_decref(c->request.messages);
+    stc_heap_clear(&c->heap);
+}
+
+static stc_status encode(stc_conversation *c, stc_members *members, stc_turns prompt,
+                         stc_turns rest) {
+    STC_TRY(stc_read_turns(c, prompt, false));
+    STC_TRY(stc_read_turns(c, rest, true));
+    STC_TRY(complete_request(c, members));
+    return stc_chat_encode_request(c->rules->chat, c->request, c->scored.items, &c->record->ids,
+                                   &c->record->labels);
 }
 
 stc_status stc_encode_turns(const stc_record_rules *rules, stc_members *members, stc_turns prompt,
                             stc_turns rest, stc_encoded_record *record) {
-    conversation c = {.rules = rules, .record = record};
+    stc_conversation c = begin(rules, record);
     stc_status status = encode(&c, members, prompt, rest);
-    stc_heap_clear(&c.heap);
+    end(&c);
     return status;
 }
 
@@ -211,57 +100,53 @@ stc_status stc_encode_chat(const stc_record_rules *rules, stc_members *members,
 
 // ---- A prompt alone ----
 
-static stc_status encode_prompt(conversation *c, stc_members *members, stc_turns turns) {
-    STC_TRY(read_turns(c, turns, false));
-    int count = c->messages.count;
-    c->messages.count -= count && strcmp(c->messages.items[count - 1].role, "assistant") == 0;
-    STC_REQUIRE(c->messages.count, "\"%s\" has no turn to reply to", turns.key);
-    STC_TRY(add_system_prompt(c, members));
-    STC_TRY(stc_need_tokenizer(c->rules->options, "a chat"));
-    STC_TRY(stc_status_copy(c->rules->why_no_chat));
-    return stc_chat_encode(c->rules->chat, c->messages.items, c->messages.count, true,
-                           &c->record->ids, NULL);
+static stc_status encode_prompt(stc_conversation *c, stc_members *members, stc_turns turns) {
+    STC_TRY(stc_read_turns(c, turns, false));
+    json_t *messages = c->request.messages;
+    if (stc_message_is_from(json_array_get(messages, json_array_size(messages) - 1), "assistant"))
+        json_array_remove(messages, (size_t)--c->scored.count);
+    STC_REQUIRE(c->scored.count, "\"%s\" has no turn to reply to", turns.key);
+    STC_TRY(complete_request(c, members));
+    c->request.generation_prompt = true;
+    return stc_chat_encode_request(c->rules->chat, c->request, NULL, &c->record->ids, NULL);
 }
 
 stc_status stc_encode_chat_prompt(const stc_record_rules *rules, stc_members *members,
                                   stc_turns turns, stc_encoded_record *record) {
-    conversation c = {.rules = rules, .record = record};
+    stc_conversation c = begin(rules, record);
     stc_status status = encode_prompt(&c, members, turns);
-    stc_heap_clear(&c.heap);
+    end(&c);
     return status;
 }
 
 // ---- Two replies ----
 
-static bool same_message(stc_message a, stc_message b) {
-    return strcmp(a.role, b.role) == 0 && a.size == b.size &&
-           memcmp(a.content, b.content, (size_t)a.size) == 0 &&
-           strcmp(a.reasoning ? a.reasoning : "", b.reasoning ? b.reasoning : "") == 0;
-}
-
 // It leaves each at least one of its own.
-static int count_shared_turns(const conversation *a, const conversation *b) {
+static int count_shared_turns(const stc_conversation *a, const stc_conversation *b) {
     int count = 0;
-    while (count + 1 < a->messages.count && count + 1 < b->messages.count &&
-           same_message(a->messages.items[count], b->messages.items[count]))
+    while (count + 1 < a->scored.count && count + 1 < b->scored.count &&
+           stc_same_turn(a, json_array_get(a->request.messages, (size_t)count),
+                         json_array_get(b->request.messages, (size_t)count)))
         count++;
     return count;
 }
 
-static stc_status read_with_reply(conversation *c, stc_turns prompt, stc_turns reply) {
-    STC_TRY(read_turns(c, prompt, false));
+static stc_status read_with_reply(stc_conversation *c, stc_turns prompt, stc_turns reply) {
+    STC_TRY(stc_read_turns(c, prompt, false));
     int first = c->scored.count;
-    STC_TRY(read_turns(c, reply, true));
+    STC_TRY(stc_read_turns(c, reply, true));
     for (int turn = first; turn < c->scored.count; turn++)
         STC_REQUIRE(
-            c->scored.items[turn],
+            c->scored.items[turn] ||
+                !stc_message_is_from(json_array_get(c->request.messages, (size_t)turn),
+                                     "assistant"),
             "a turn of \"%s\" asks not to be scored, but replies are compared whole; remove "
             "its weight",
             reply.key);
     return STC_OK;
 }
 
-static stc_status encode_two(conversation c[2], stc_members *members, stc_turns prompt,
+static stc_status encode_two(stc_conversation c[2], stc_members *members, stc_turns prompt,
                              const stc_turns replies[2], stc_two_replies *out_ids) {
     for (int side = 0; side < 2; side++)
         STC_TRY(read_with_reply(&c[side], prompt, replies[side]));
@@ -270,26 +155,24 @@ static stc_status encode_two(conversation c[2], stc_members *members, stc_turns 
                 "\"%s\" and \"%s\" do not begin with the same turn, so they have no prompt; give "
                 "\"prompt\" as a list of turns",
                 replies[0].key, replies[1].key);
-    int reply_turns = c->messages.count - shared;
-    const stc_record_rules *rules = c->rules;
-    STC_TRY(stc_need_tokenizer(rules->options, "a chat"));
-    STC_TRY(stc_status_copy(rules->why_no_chat));
+    int reply_turns = c->scored.count - shared;
+    const stc_chat *chat = c->rules->chat;
     for (int side = 0; side < 2; side++) {
-        STC_TRY(add_system_prompt(&c[side], members));
-        STC_TRY(stc_chat_encode(rules->chat, c[side].messages.items, c[side].messages.count, false,
-                                &out_ids->wholes[side], NULL));
+        STC_TRY(complete_request(&c[side], members));
+        STC_TRY(stc_chat_encode_request(chat, c[side].request, NULL, &out_ids->wholes[side], NULL));
     }
-    c->record->has_chats = true;
-    return stc_chat_encode(rules->chat, c->messages.items, c->messages.count - reply_turns, true,
-                           &out_ids->prompt, NULL);
+    while (reply_turns--)
+        json_array_remove(c->request.messages, json_array_size(c->request.messages) - 1);
+    c->request.generation_prompt = true;
+    return stc_chat_encode_request(chat, c->request, NULL, &out_ids->prompt, NULL);
 }
 
 stc_status stc_encode_two_chats(const stc_record_rules *rules, stc_members *members,
                                 stc_turns prompt, const stc_turns replies[2],
                                 stc_encoded_record *record, stc_two_replies *out_ids) {
-    conversation c[2] = {{.rules = rules, .record = record}, {.rules = rules, .record = record}};
+    stc_conversation c[2] = {begin(rules, record), begin(rules, record)};
     stc_status status = encode_two(c, members, prompt, replies, out_ids);
-    stc_heap_clear(&c[0].heap);
-    stc_heap_clear(&c[1].heap);
+    end(&c[0]);
+    end(&c[1]);
     return status;
 }

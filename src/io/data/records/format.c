@@ -20,12 +20,13 @@ static const struct {
     const char *why;
 } refusals[] = {
     {REPLIES | TURNS,
-     {"tools", "functions", "tool_calls", "function_call"},
-     "which we cannot lay out; apply the template yourself, and give \"input_ids\" and \"labels\""},
-    {REPLIES,
-     {"chat_template_kwargs", "chat_template"},
-     "but the template takes no arguments here; remove the key, or give \"input_ids\" and "
-     "\"labels\""},
+     {"functions", "function_call"},
+     "which is OpenAI's older form; give \"tools\", and \"tool_calls\" in the assistant's turn"},
+    {REPLIES, {"tool_calls"}, "which belongs in the assistant's turn of \"messages\"; move it"},
+    {REPLIES, {"chat_template"}, "but a run has one template; give it with --chat-template FILE"},
+    {STC_COMPLETION_FORMAT,
+     {"tools", "chat_template_kwargs"},
+     "which only a chat has a place for; give \"messages\""},
     {REPLIES | STC_IDS_FORMAT | TURNS,
      {"image", "images", "video", "videos", "audio", "audios", "pixel_values"},
      "but these models take only text; remove the key to train on the text alone"},

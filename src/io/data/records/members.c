@@ -157,8 +157,29 @@ static stc_status refuse_marks(const char *key, json_t *value) {
                     "\"%s\" holds half of a character, as \\ud83d with no partner; remove it", key);
 }
 
+static bool has_defect(json_t *value) {
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        if (strstr(json_object_iter_key(at), STC_DEFECT_MARK) ||
+            has_defect(json_object_iter_value(at)))
+            return true;
+    for (size_t at = 0; at < json_array_size(value); at++)
+        if (has_defect(json_array_get(value, at)))
+            return true;
+    return json_is_string(value) && has_lone_surrogate(value);
+}
+
+stc_status stc_member_whole(stc_members *members, const char *key, json_t **out_value) {
+    *out_value = stc_member_take(members, key);
+    STC_TRY(refuse_foreign(key, *out_value));
+    STC_REQUIRE(!has_defect(*out_value),
+                "\"%s\" holds a key twice, or half of a character, as \\ud83d with no partner; "
+                "remove it",
+                key);
+    return STC_OK;
+}
+
 // It runs for each record, where snprintf would take a tenth of the time.
-static stc_status ignore_key(json_t *ignored, const char *key, const char *owner) {
+stc_status stc_ignore_key(json_t *ignored, const char *key, const char *owner) {
     char name[128] = "\"";
     char *end = stpcpy(mempcpy(name + 1, key, strnlen(key, 60)), "\"");
     if (owner)
@@ -180,7 +201,7 @@ stc_status stc_members_finish(const stc_members *members, const char *owner, jso
         if (stc_member_was_read(members, key))
             STC_TRY(refuse_marks(key, value));
         else if (!stc_value_is_empty(value))
-            STC_TRY(ignore_key(ignored, key, owner));
+            STC_TRY(stc_ignore_key(ignored, key, owner));
     }
     return STC_OK;
 }

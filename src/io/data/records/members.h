@@ -35,6 +35,9 @@ STC_MUST_USE stc_status stc_member_string(stc_members *members, const char *key,
                                           json_t **out_string);
 STC_MUST_USE stc_status stc_member_array(stc_members *members, const char *key, json_t **out_array);
 
+// Takes a key, which may be missing, for all that is nested in it.
+STC_MUST_USE stc_status stc_member_whole(stc_members *members, const char *key, json_t **out_value);
+
 // Takes those of these keys that are there, each of which says with 0 or 1 whether something is
 // scored. With none, `*scored` stays as it is.
 STC_MUST_USE stc_status stc_member_weight(stc_members *members, const char *const *keys,
@@ -44,6 +47,9 @@ STC_MUST_USE stc_status stc_member_weight(stc_members *members, const char *cons
 // something and were not read to the object `ignored`, as "KEY", or as "KEY" of `owner`.
 STC_MUST_USE stc_status stc_members_finish(const stc_members *members, const char *owner,
                                            json_t *ignored);
+
+// Adds one such key.
+STC_MUST_USE stc_status stc_ignore_key(json_t *ignored, const char *key, const char *owner);
 
 // As "a string" or "missing".
 const char *stc_value_kind(const json_t *value);

@@ -5,8 +5,7 @@
 
 #include <inttypes.h>
 
-// As reals, the huge integers that other keys may hold do no harm.
-enum { FLAGS = JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL };
+enum { FLAGS = JSON_ALLOW_NUL };
 
 static stc_status refuse_syntax(stc_raw_record raw, const json_error_t *error) {
     enum json_error_code code = json_error_code(error);
@@ -24,8 +23,13 @@ static stc_status load_rewritten(stc_raw_record raw, json_t **out_value, json_er
     stc_buffer rewritten = {0};
     stc_status status = stc_rewrite_python_json(raw.bytes, raw.size, &rewritten);
     if (!status)
+        status = stc_buffer_reserve(&rewritten, 0);
+    if (!status) {
+        rewritten.bytes[rewritten.size] = '\0';
+        stc_make_huge_integers_real(rewritten.bytes, (size_t)rewritten.size);
         status =
             stc_json_load(rewritten.bytes, (size_t)rewritten.size, FLAGS, out_value, out_error);
+    }
     stc_buffer_clear(&rewritten);
     return status;
 }

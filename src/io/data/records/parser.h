@@ -5,9 +5,9 @@
 #include "io/data/records/splitter.h"
 #include "io/json/python.h"
 
-// The bytes must be within stc_record_limits. Every number becomes a real, and what Jansson refuses
-// is rewritten as python.h says. The caller releases the value. Errors do not name the file, or the
-// record's first line.
+// The bytes must be within stc_record_limits. An integer beyond 64 bits becomes a real, and what
+// else Jansson refuses is rewritten as python.h says. The caller releases the value. Errors do not
+// name the file, or the record's first line.
 STC_MUST_USE stc_status stc_parse_record(stc_raw_record raw, json_t **out_value);
 
 #endif

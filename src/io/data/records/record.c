@@ -12,19 +12,6 @@
 
 // ---- Rules ----
 
-static stc_status probe_reasoning(stc_record_rules *rules) {
-    stc_message messages[] = {{.role = "user"}, {.role = "assistant"}};
-    stc_tokens tokens = {0};
-    stc_status status = stc_chat_encode(rules->chat, messages, 2, false, &tokens, NULL);
-    int64_t without = tokens.count;
-    messages[1].reasoning = "a b c";
-    if (!status)
-        status = stc_chat_encode(rules->chat, messages, 2, false, &tokens, NULL);
-    rules->shows_reasoning = tokens.count != 2 * without;
-    stc_tokens_clear(&tokens);
-    return status;
-}
-
 stc_status stc_record_rules_init(stc_record_rules *rules, const stc_dataset_options *options) {
     rules->options = options;
     if (options->format)
@@ -33,8 +20,6 @@ stc_status stc_record_rules_init(stc_record_rules *rules, const stc_dataset_opti
         return STC_OK;
     rules->has_template = options->chat.template_name || options->tokenizer->chat_template;
     rules->why_no_chat = stc_chat_create(options->tokenizer, &options->chat, &rules->chat);
-    if (rules->chat)
-        rules->why_no_chat = probe_reasoning(rules);
     return stc_status_code(rules->why_no_chat) == STC_OUT_OF_MEMORY ? stc_out_of_memory() : STC_OK;
 }
 

@@ -20,7 +20,6 @@ typedef struct stc_record_rules {
     stc_chat *chat;
     stc_status why_no_chat;
     bool has_template;           // though it may be one that we cannot lay out
-    bool shows_reasoning;        // the template does
     stc_row_layout layout;       // of the options' format, if they have one
     stc_record_visitor *visitor; // with one, records are only shown to it
 } stc_record_rules;

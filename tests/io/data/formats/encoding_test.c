@@ -119,8 +119,8 @@ Test(encoding, keys_that_would_change_a_reply_are_refused) {
                    "one of \"question\" and \"good\" is a text, and the other a list of turns");
     expect_refusal("a.jsonl", "{'question': 'a', 'good': 'b', 'bad': 'c', 'system': 'd'}", options,
                    "it has \"system\", which only a chat has a place for");
-    expect_refusal("a.jsonl", "{'good': [" SO "], 'bad': [" SO "], 'tools': [1]}", options,
-                   "it has \"tools\"");
+    expect_refusal("a.jsonl", "{'good': [" SO "], 'bad': [" SO "], 'functions': [1]}", options,
+                   "it has \"functions\"");
 }
 
 // ---- Overlong records ----

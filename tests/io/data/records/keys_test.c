@@ -1,9 +1,6 @@
 // The keys of other trainers' formats: each is honoured, refused, or listed as ignored.
 #include "io/data/reading.h"
 
-#include "io/data/records/record.h"
-#include "io/tokenizer/chat/format.h"
-
 #include <stdio.h>
 
 DATA_SUITE(keys);
@@ -47,24 +44,6 @@ Test(keys, a_turn_that_is_marked_so_is_seen_and_not_scored) {
                              "{'from': 'gpt', 'value': '', 'weight': null}, " USER
                              ", " REPLY(", 'weight': 0") "]}"),
                      ASKED("Q") "[<|im_end|>]\n" ASKED("Q") "A<|im_end|>");
-}
-
-Test(keys, reasoning_is_taught_under_a_template_that_has_a_place_for_it) {
-    stc_dataset_options options = chatting();
-    stc_record_rules rules = {.options = &options, .shows_reasoning = true};
-    must_succeed(
-        stc_chat_create_as(options.tokenizer, stc_chat_format_named("Qwen3"), NULL, &rules.chat));
-    put_json("a.jsonl", "{'messages': [" USER ", " REPLY(", 'thinking': 'Z'") "]}");
-    const char *json = contents_of("a.jsonl", NULL);
-    stc_encoded_record record = {0};
-    must_succeed(stc_record_encode(
-        &rules, (stc_raw_record){.bytes = json, .size = (int64_t)strlen(json)}, &record));
-    int taught = 0;
-    for (int64_t at = 0; at < record.labels.count; at++)
-        taught += record.labels.ids[at] == 'Z';
-    cr_expect(taught == 1 && json_object_size(record.ignored) == 0);
-    stc_encoded_record_clear(&record);
-    stc_record_rules_clear(&rules);
 }
 
 Test(keys, a_record_of_weight_0_is_not_scored) {
@@ -152,7 +131,9 @@ Test(keys, what_cannot_be_honoured_is_refused_by_name) {
         {CHAT(", 'rejected_response': 'b'"), "it has \"rejected_response\""},
         {CHAT(", 'functions': [{}]"), "it has \"functions\""},
         {CHAT(", 'images': ['a.png']"), "it has \"images\""},
-        {CHAT(", 'chat_template_kwargs': {'enable_thinking': false}"), "\"chat_template_kwargs\""},
+        {CHAT(", 'chat_template': 'x'"), "give it with --chat-template FILE"},
+        {CHAT(", 'tool_calls': [{}]"), "belongs in the assistant's turn"},
+        {"{'prompt': 'a', 'completion': 'b', 'tools': [{}]}", "it has \"tools\""},
         {CHAT(", 'assistant_masks': [0, 1]"), "it has \"assistant_masks\""},
         {CHAT(", 'weight': 0.5"), "\"weight\" is neither 0 nor 1"},
         {CHAT(", 'system': 3"), "\"system\" must be a string"},

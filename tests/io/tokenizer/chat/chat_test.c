@@ -1,6 +1,6 @@
-#include "io/tokenizer/chat/format.h"
 #include "io/tokenizer/samples.h"
 
+#include <sys/stat.h>
 #include <time.h>
 
 TOKENIZER_SUITE(chat);
@@ -26,8 +26,7 @@ static void expect_chat(const char *layout, const stc_message *messages, int cou
     const stc_tokenizer *tokenizer = sample_qwen();
     stc_tokens *tokens = new_tokens(), *labels = new_tokens(), *kept = new_tokens();
     stc_chat *chat = NULL;
-    must_succeed(
-        stc_chat_create_as(tokenizer, stc_chat_format_named(layout), "01 May 2025", &chat));
+    must_succeed(stc_chat_create(tokenizer, &(stc_chat_options){.template_name = layout}, &chat));
     must_succeed(stc_chat_encode(chat, messages, count, prompt, tokens, labels));
     stc_chat_destroy(chat);
     cr_expect(same_ids(tokens, encoded(tokenizer, text, STC_BARE)), "%s gave %s", layout,
@@ -55,37 +54,38 @@ Test(chat, scores_a_token_that_spans_the_end_of_the_header) {
     expect_chat("chatml", &message, 1, false, CHATML("assistant", "\nthe"), "\n\nthe<|im_end|>");
 }
 
-Test(chat, has_the_default_system_prompt_unless_it_starts_with_one) {
-    expect_chat("Qwen2 base", talk + 1, 1, false,
-                CHATML("system", "You are a helpful assistant") CHATML("user", " Hi "), "");
-    expect_chat("Qwen2 base", talk, 2, false, CHATML("system", "Be brief.") CHATML("user", " Hi "),
-                "");
-}
-
-Test(chat, under_llama_is_trimmed_and_may_be_dated) {
+Test(chat, under_llama_is_trimmed) {
     expect_chat("llama3", talk + 1, 2, true,
                 "<|begin_of_text|>" LLAMA("user", "Hi") LLAMA("assistant", "Yes?")
                     HEADER("assistant"),
                 "Yes?<|eot_id|>");
-    expect_chat("Llama 3.2", talk, 2, false,
-                "<|begin_of_text|>" LLAMA("system", "Cutting Knowledge Date: December 2023\n"
-                                                    "Today Date: 01 May 2025\n\nBe brief.")
-                    LLAMA("user", "Hi"),
-                "");
 }
 
-Test(chat, under_qwen3_keeps_only_the_reasoning_after_the_last_question) {
-    stc_message messages[] = {MESSAGE("user", "1"),
-                              MESSAGE("assistant", "<think>\nA\n</think>\n\nB"),
-                              MESSAGE("user", "2"),
-                              {.role = "assistant", .content = "D", .size = 1, .reasoning = "C"}};
-    expect_chat("Qwen3", messages, 4, false,
-                CHATML("user", "1") CHATML("assistant", "B") CHATML("user", "2")
-                    CHATML("assistant", "<think>\nC\n</think>\n\nD"),
-                "B<|im_end|><think>\nC\n</think>\n\nD<|im_end|>");
-    expect_chat("Qwen3", talk + 3, 2, false,
-                CHATML("user", "Bye") CHATML("assistant", "<think>\n\n</think>\n\nBye."),
-                "<think>\n\n</think>\n\nBye.<|im_end|>");
+Test(chat, a_familys_name_keeps_the_tokenizers_own_template_of_that_family) {
+    put_text("chat_template.jinja", "<|im_start|>system\nOwn<|im_end|>{{ '\\n' }}%s", plain_chatml);
+    expect_chat("chatml", talk + 1, 1, false, CHATML("system", "Own") CHATML("user", " Hi "), "");
+    expect_chat("llama3", talk + 1, 1, false, "<|begin_of_text|>" LLAMA("user", "Hi"), "");
+}
+
+typedef struct outcome {
+    const char *text, *date;
+    uint64_t digest;
+} outcome;
+
+// Of a template that writes `opening` before a plain chat.
+static outcome run(const char *opening, const char *date) {
+    put_text("chat_template.jinja", "%s|%s", opening, plain_chatml);
+    const stc_tokenizer *tokenizer = sample_qwen();
+    stc_chat *chat = NULL;
+    stc_tokens *tokens = new_tokens();
+    must_succeed(stc_chat_create(tokenizer, &(stc_chat_options){.date = date}, &chat));
+    must_succeed(stc_chat_encode(chat, talk, 1, false, tokens, NULL));
+    char *text = decoded(tokenizer, tokens, false);
+    outcome result = {formatted("%.*s", (int)(strstr(text, "|<|im_start|>") - text), text),
+                      stc_chat_date(chat) ? formatted("%s", stc_chat_date(chat)) : NULL,
+                      stc_chat_digest(chat)};
+    stc_chat_destroy(chat);
+    return result;
 }
 
 static void write_today(char *out, size_t size) {
@@ -93,26 +93,61 @@ static void write_today(char *out, size_t size) {
     strftime(out, size, "%d %b %Y", localtime_r(&(time_t){time(NULL)}, &today));
 }
 
-Test(chat, has_a_digest_that_follows_its_layout_and_its_date) {
-    const stc_tokenizer *tokenizer = sample_qwen();
-    const stc_chat_format *dated = stc_chat_format_named("Llama 3.2");
-    stc_chat *today = NULL, *resumed = NULL, *earlier = NULL, *plain = NULL;
+Test(chat, has_a_digest_that_follows_its_template_and_its_date) {
+    static const char dated[] = "{{ strftime_now('%A %Y-%m-%d %H:%M') }}";
     char before[32], after[32]; // which differ at midnight
     write_today(before, sizeof before);
-    must_succeed(stc_chat_create_as(tokenizer, dated, NULL, &today));
+    outcome today = run(dated, NULL), earlier = run(dated, "26 Jul 2024");
     write_today(after, sizeof after);
-    must_succeed(stc_chat_create_as(tokenizer, dated, stc_chat_date(today), &resumed));
-    must_succeed(stc_chat_create_as(tokenizer, dated, "26 Jul 2024", &earlier));
-    must_succeed(stc_chat_create_as(tokenizer, stc_chat_format_named("llama3"), NULL, &plain));
-    cr_expect(!strcmp(stc_chat_date(today), before) || !strcmp(stc_chat_date(today), after));
-    cr_expect_null(stc_chat_date(plain));
-    cr_expect_eq(stc_chat_digest(resumed), stc_chat_digest(today));
-    cr_expect_neq(stc_chat_digest(earlier), stc_chat_digest(today));
-    cr_expect_neq(stc_chat_digest(plain), stc_chat_digest(today));
-    stc_chat_destroy(today);
-    stc_chat_destroy(resumed);
-    stc_chat_destroy(earlier);
-    stc_chat_destroy(plain);
+    cr_expect(!strcmp(today.date, before) || !strcmp(today.date, after));
+    cr_expect_str_eq(earlier.text, "Friday 2024-07-26 00:00");
+    cr_expect_eq(run(dated, today.date).digest, today.digest);
+    cr_expect_neq(earlier.digest, today.digest);
+    cr_expect_null(run("a", "26 Jul 2024").date);
+    cr_expect_eq(run("a", "26 Jul 2024").digest, run("a", NULL).digest);
+    cr_expect_neq(run("a", NULL).digest, run("b", NULL).digest);
+}
+
+Test(chat, a_date_in_the_template_itself_is_told_and_can_be_replaced) {
+    static const char fixed[] = "On {{ date_string | default('01 Feb 2023') }}.";
+    cr_expect_str_eq(run(fixed, NULL).date, "01 Feb 2023");
+    cr_expect_eq(run(fixed, NULL).digest, run(fixed, "01 Feb 2023").digest);
+    cr_expect_str_eq(run(fixed, "some day").text, "On some day.");
+}
+
+Test(chat, gives_the_template_the_special_tokens_by_their_names) {
+    static const char names[] = "{{ eos_token }} {{ unk_token }} {{ map_token }} {{ sep_token }}";
+    static const char config[] = "{'eos_token': {'content': '<|im_end|>'}, 'sep_token': null, "
+                                 "'unk_token': '<unk>', 'map_token': '%s'}";
+    put_json("tokenizer_config.json", formatted(config, "<a>"));
+    outcome first = run(names, NULL);
+    cr_expect_str_eq(first.text, "<|im_end|> <unk> <a> ");
+    put_json("tokenizer_config.json", formatted(config, "<b>"));
+    cr_expect_neq(run(names, NULL).digest, first.digest);
+}
+
+static const char *text_of_json(const stc_tokenizer *tokenizer, const char *json) {
+    stc_chat *chat = NULL;
+    stc_tokens *tokens = new_tokens();
+    must_succeed(stc_chat_create(tokenizer, NULL, &chat));
+    must_succeed(stc_chat_encode_json(chat, json, (int64_t)strlen(json), false, tokens, NULL));
+    stc_chat_destroy(chat);
+    return decoded(tokenizer, tokens, false);
+}
+
+Test(chat, the_template_named_tool_use_lays_out_chats_with_tools_and_is_saved) {
+#define MESSAGES "{\"messages\": [{\"role\": \"user\", \"content\": \"Q\"}]"
+    cr_assert(!mkdir("additional_chat_templates", 0700) && !mkdir("saved", 0700));
+    put_text("additional_chat_templates/tool_use.jinja", "{{ tools[0].name }}:%s", plain_chatml);
+    put_text("chat_template.jinja", "%s", plain_chatml);
+    const stc_tokenizer *first = sample_qwen();
+    must_succeed(stc_tokenizer_save(first, "saved"));
+    const stc_tokenizer *both[] = {first, opened("saved")};
+    for (int index = 0; index < 2; index++) {
+        cr_expect_str_eq(text_of_json(both[index], MESSAGES "}"), CHATML("user", "Q"));
+        cr_expect_str_eq(text_of_json(both[index], MESSAGES ", \"tools\": [{\"name\": \"f\"}]}"),
+                         "f:" CHATML("user", "Q"));
+    }
 }
 
 // The chat's family and end of turn, or the message of its refusal.
@@ -141,33 +176,16 @@ Test(chat, finds_its_template_in_a_file_or_else_in_the_config) {
     cr_expect_str_eq(outcome_of(sample_qwen(), NULL), "chatml 265");
 }
 
-Test(chat, with_no_known_template_is_refused_unless_a_layout_is_chosen) {
+Test(chat, with_no_template_that_runs_is_refused_unless_a_layout_is_chosen) {
     cr_expect_str_eq(outcome_of(opened("bytes"), NULL),
                      "the tokenizer bytes has no chat template; choose one with "
-                     "--chat-template chatml or llama3");
+                     "--chat-template chatml, llama3 or FILE");
     cr_expect_str_eq(outcome_of(opened("bytes"), "chatml"), "chatml -1");
-    put_text("chat_template.jinja", "%s ", plain_chatml);
+    put_text("chat_template.jinja", "%s\n{%% include 'a' %%}", plain_chatml);
     const stc_tokenizer *tokenizer = sample_qwen();
-    cr_expect(strstr(outcome_of(tokenizer, NULL), "is not one that we know"));
+    cr_expect(strstr(outcome_of(tokenizer, NULL), "line 2: "), "%s", outcome_of(tokenizer, NULL));
     cr_expect(strstr(outcome_of(tokenizer, "Qwen3"), "there is no chat template \"Qwen3\""));
     cr_expect_str_eq(outcome_of(tokenizer, "llama3"), "llama3 267");
-}
-
-Test(chat, templates_are_the_same_only_if_jinja_reads_them_alike) {
-    uint64_t fingerprint = stc_template_fingerprint("{% if a %}x\n{{ 'b\\n' + c }}{% endif %}");
-    static const char same[] = "{%if  a%}x\r\n{{\"b\n\"+c}}{%\nendif %}\n";
-    static const char *const others[] = {
-        "{% ifa %}x\n{{ 'b\\n' + c }}{% endif %}",
-        "{%- if a %}x\n{{ 'b\\n' + c }}{% endif %}",
-        "{% if a %}x \n{{ 'b\\n' + c }}{% endif %}",
-        "{% if a %}x\n{{ 'b \\n' + c }}{% endif %}",
-        "{% if a %}x\n{{ 'b\\\\n' + c }}{% endif %}",
-        "{% if a %}x\n{{ 'b\\n' + c }}{% endif ",
-        "{% if a %}x\n{{ 'b\\",
-    };
-    cr_expect_eq(stc_template_fingerprint(same), fingerprint);
-    for (int index = 0; index < STC_COUNT(others); index++)
-        cr_expect_neq(stc_template_fingerprint(others[index]), fingerprint, "%s", others[index]);
 }
 
 Test(chat, refuses_a_bad_message_by_its_number_and_appends_nothing) {
