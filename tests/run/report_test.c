@@ -50,8 +50,9 @@ static const char *chart_of(stc_chart_scale scale, double first, double second, 
              "{\"step\": 3, \"loss\": %.17g}\n",
              first, second, third);
     stc_history *history = NULL;
-    must_succeed(
-        stc_history_read("metrics.jsonl", &(stc_run_state){.totals.last.step = 3}, &history));
+    must_succeed(stc_history_read("metrics.jsonl",
+                                  &(stc_run_state){.totals.last.step = 3, .initial_val_loss = NAN},
+                                  &history));
     FILE *out = fopen("chart.html", "w");
     stc_chart_print(out, history, STC_LOSS, "Loss", scale);
     fclose(out);

@@ -53,6 +53,10 @@ stc_status stc_history_read(const char *path, const stc_run_state *state,
         history->quantities[index].key = index < STC_FIRST_METRIC
                                              ? keys[index]
                                              : last->metrics.items[index - STC_FIRST_METRIC].name;
+    add(history, &history->quantities[STC_LOSS].held_out, 0, state->initial_val_loss);
+    for (stc_quantity *each = history->quantities + STC_FIRST_METRIC;
+         each < history->quantities + count; each++)
+        add(history, &each->held_out, 0, stc_metric_value(&state->initial_val_metrics, each->key));
     stc_status status = stc_metrics_read_lines(path, add_line, history);
     if (status)
         stc_free(history);

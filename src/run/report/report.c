@@ -98,11 +98,32 @@ static void print_progress(FILE *out, const stc_run *run) {
             stc_format_duration(left).text);
 }
 
+static void print_outcome(FILE *out, const stc_run *run) {
+    const stc_run_state *state = &run->state;
+    bool exports_earlier = state->model_step == state->best_step && state->best_step &&
+                           state->best_step < stc_last_step(run);
+    if (!state->stopped_early && !exports_earlier)
+        return;
+    fputs("<p class=\"status\">", out);
+    if (state->stopped_early)
+        fprintf(out,
+                "The run stopped early, after step %s of %s, since the held-out loss had stopped "
+                "improving. ",
+                stc_format_count(stc_last_step(run)).text, stc_format_count(run->loop.steps).text);
+    if (exports_earlier)
+        fprintf(out, "The model is that of step %s, whose held-out loss is %#.5g.",
+                stc_format_count(state->best_step).text, state->best_val_loss);
+    fputs("</p>\n", out);
+}
+
 static void print_status(FILE *out, const page *p) {
     const stc_run *run = p->run;
     if (p->is_running)
         print_progress(out, run);
-    if (p->is_running || (stc_last_step(run) == run->loop.steps && !p->failure))
+    else if (run->state.finished && !p->failure)
+        print_outcome(out, run);
+    if (p->is_running ||
+        ((run->state.finished || stc_last_step(run) == run->loop.steps) && !p->failure))
         return;
     fprintf(out, "<p class=\"failure\">The run %s after step %" PRId64 " of %" PRId64 "%s",
             p->failure ? "failed" : "stopped", stc_last_step(run), run->loop.steps,
@@ -154,6 +175,8 @@ static void print_figures(FILE *out, const page *p) {
         print_latest(out, p, "last", each->key, &each->training);
         print_latest(out, p, "held-out", each->key, &each->held_out);
     }
+    if (!isnan(run->state.initial_val_loss))
+        print_figure(out, "held-out loss at first", format_loss(run->state.initial_val_loss));
     print_figure(out, "steps", stc_format_count(totals->last.step));
     print_figure(out, units.text, stc_format_count(totals->tokens));
     print_figure(out, format_throughput_name(run).text,

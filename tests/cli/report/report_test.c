@@ -20,6 +20,23 @@ Test(report, every_run_has_a_report_with_its_losses_a_step_and_each_ranks_memory
         cr_expect_not(strstr(page, outside[i]), "%s", outside[i]);
 }
 
+Test(report, it_shows_the_score_before_step_1_and_which_step_the_model_is) {
+    put_text("other.txt", "ZZZZZZZZZZZZZZZZZZZZZZZZ");
+    json_t *summary = stagecoach_json(TRAIN "--steps 50 --lr 1e-2 --val-data other.txt "
+                                            "--eval-every 1 --early-stopping-patience 2 --out run");
+    const char *page = contents_of("run/report.html", NULL);
+    char words[3][64];
+    snprintf(words[0], sizeof *words, "<title>step 0: %.5g</title>",
+             NUMBER_AT(summary, "initial_val_loss"));
+    snprintf(words[1], sizeof *words, "stopped early, after step %.0f of 50",
+             NUMBER_AT(summary, "steps"));
+    snprintf(words[2], sizeof *words, "The model is that of step %.0f,",
+             NUMBER_AT(summary, "best_step"));
+    for (int index = 0; index < STC_COUNT(words); index++)
+        cr_expect(strstr(page, words[index]), "%s", words[index]);
+    cr_expect_not(strstr(page, "class=\"failure\""));
+}
+
 Test(report, a_step_whose_timeline_would_outweigh_the_model_is_recorded_only_for_a_trace) {
     put_text("config.json", "{\"model_type\": \"gpt2\", \"n_layer\": 1, \"n_embd\": 4, "
                             "\"n_head\": 1, \"n_positions\": 2, \"vocab_size\": 256}");
