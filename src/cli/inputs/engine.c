@@ -163,8 +163,9 @@ stc_status engine_fix_chat_date(engine *e, const settings *s, const char *earlie
     stc_chat *chat = NULL;
     stc_chat_options options = {.template_name = chat_template_name(s), .date = earlier};
     stc_status status = e->tokenizer ? stc_chat_create(e->tokenizer, &options, &chat) : STC_OK;
-    // With no template that we can run, there are no chats.
-    status = stc_status_ignore(status, STC_INVALID);
+    // With no template that we can run, there are no chats, and no use for a date.
+    status = s->chat_date ? stc_status_wrap(status, "--chat-date")
+                          : stc_status_ignore(status, STC_INVALID);
     if (chat && stc_chat_date(chat))
         snprintf(e->chat_date.text, sizeof e->chat_date.text, "%s", stc_chat_date(chat));
     stc_chat_destroy(chat);

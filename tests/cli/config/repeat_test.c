@@ -125,3 +125,26 @@ Test(repeat, a_folder_of_data_leaves_it_out) {
     cr_expect_eq(NUMBER_AT(stagecoach_json("tokenize --data texts"), "tokens"), tokens);
     stagecoach_json("train --resume --out texts --steps 2");
 }
+
+Test(repeat, a_chat_template_keeps_its_file_and_the_date_that_it_wrote) {
+    put_text("t.jinja",
+             "{{ strftime_now('%%d') }}{%% for m in messages %%}{{ m.role[0] }}:"
+             "{{ m.content }};{%% endfor %%}{%% if add_generation_prompt %%}a:{%% endif %%}");
+    put_text("a.jsonl", "{\"messages\": [{\"role\": \"user\", \"content\": \"hi\"}, "
+                        "{\"role\": \"assistant\", \"content\": \"ho\"}]}\n");
+    const char *line =
+        "train --model config.json --data a.jsonl --chat-template t.jinja --add-tokens ;";
+    stagecoach_json("%s --out run", line);
+    cr_assert(config_has("\nchat_date: '"));
+    expect_repeated("run");
+
+    put_text("first.yaml", "chat_date: 01 Jul 2024\nout: first\n");
+    put_text("second.yaml", "chat_date: 02 Jul 2024\nout: second\n");
+    stagecoach_json("%s --config first.yaml", line);
+    stagecoach_json("%s --config second.yaml", line);
+    cr_expect(!same_weights("first", "second"));
+    expect_repeated("first");
+    put_text("first.yaml", "chat_date: yesterday\n");
+    must_fail(stagecoach(TRAIN "--chat-template t.jinja --config first.yaml"), 2,
+              "first.yaml:1: chat_date");
+}
