@@ -58,7 +58,9 @@ def start_ours(data: Path, tokenizer: Path, cache: Path) -> Start:
     words = [COMMAND, "tokenize", "--data", data, "--tokenizer", tokenizer, "--token-cache", cache]
     template = ["--chat-template", "chatml"] if data.suffix == ".jsonl" else []
     began = time.monotonic()
-    printed = subprocess.run([*words, *template], stdout=subprocess.PIPE, check=True).stdout
+    printed = subprocess.run(
+        [*map(str, words), *template], stdout=subprocess.PIPE, check=True
+    ).stdout
     return Start(time.monotonic() - began, int(printed.split()[1].replace(b",", b"")))
 
 

@@ -3,6 +3,7 @@
 
 #include "io/data/cache/cache.h"
 #include "io/data/formats/toy_formats.h"
+#include "io/data/records/store.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -191,4 +192,24 @@ Test(cache_key, a_summary_is_made_once_for_the_same_contents) {
         cr_expect_eq(encoded == 0, round == 1);
         free(bytes);
     }
+}
+
+Test(cache_key, a_split_and_weights_are_made_of_the_same_entries) {
+    put_padded("a.jsonl", records);
+    put_padded("b.jsonl", "{'text': 'one'}\n{'text': 'two'}\n{'text': 'three'}");
+    must_open("a.jsonl", caching());
+    must_open("b.jsonl", caching());
+    stc_dataset_options options = caching();
+    options.val_split = 0.3;
+    cr_expect(is_hit("a.jsonl", options));
+    options.weights = (double[]){1, 3};
+    cr_expect(is_hit("a.jsonl b.jsonl", options) && count_cached("*") == 2);
+}
+
+// A field that the cache does not know of would make a hit differ from a miss.
+Test(cache_key, no_option_or_result_is_new_to_it) {
+    cr_expect_eq(sizeof(stc_dataset_options) - sizeof(stc_chat_options), 224,
+                 "if the new option can change the rows, add it to the key in cache/key.c");
+    cr_expect_eq(sizeof(stc_records) - sizeof(stc_record_rules), 2960,
+                 "if reading the files sets the new field, store it in cache/corpus_index.c");
 }
