@@ -51,8 +51,9 @@ Test(cache_key, text_is_cached_for_any_row_length_and_template) {
 
 Test(cache_key, whatever_may_change_the_rows_is_a_miss) {
     put_padded("a.jsonl", records);
-    stc_dataset_options changed[7] = {0};
-    for (int index = 0; index < STC_COUNT(changed); index++)
+    enum { COUNT = 7 };
+    stc_dataset_options *changed = scratch_keep(calloc(COUNT, sizeof *changed));
+    for (int index = 0; index < COUNT; index++)
         changed[index] = caching();
     changed[1].tokenizer = byte_tokenizer();
     changed[2].chat.template_name = "llama3";
@@ -61,7 +62,7 @@ Test(cache_key, whatever_may_change_the_rows_is_a_miss) {
     changed[4].row_length = changed[5].row_length = 5;
     changed[5].overlong = STC_OVERLONG_DROP;
     for (int round = 0; round < 2; round++)
-        for (int index = 0; index < STC_COUNT(changed); index++)
+        for (int index = 0; index < COUNT; index++)
             cr_expect_eq(is_hit("a.jsonl", changed[index]), round, "options %d", index);
 
     changed[0].vocabulary = TOY_TH;
