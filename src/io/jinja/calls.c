@@ -83,7 +83,7 @@ static jinja_value take_argument(jinja_context *c, jinja_arguments *left,
 void stc_jinja_run_macro(jinja_context *c, const jinja_macro *macro, jinja_arguments arguments) {
     const jinja_node *scope = macro->statement->body;
     stc_jinja_need_frame(c, macro->frame);
-    jinja_frame *frame = stc_jinja_new_frame(c, scope, macro->frame, NULL);
+    jinja_frame *frame = stc_jinja_new_frame(c, scope, macro->frame);
     for (const jinja_node *parameter = scope->target; parameter; parameter = parameter->next)
         frame->slots[parameter->index] = take_argument(c, &arguments, parameter);
     if (arguments.values.size)

@@ -44,13 +44,13 @@ jinja_flow stc_jinja_run_loop(jinja_context *c, jinja_frame *frame, const jinja_
                               jinja_value iterable, int64_t depth) {
     if (statement->condition) {
         condition *filter = JINJA_NEW(c, condition, stc_jinja_iterate(c, iterable),
-                                      stc_jinja_new_frame(c, statement->condition, frame, NULL));
+                                      stc_jinja_new_frame(c, statement->condition, frame));
         iterable = stc_jinja_generator(c, next_that_passes, filter);
     }
     jinja_loop *loop = stc_jinja_begin_loop(c, iterable);
     loop->depth = depth;
     loop->recursion = statement->variant ? stc_jinja_macro(c, frame, statement).macro : NULL;
-    jinja_frame *inner = stc_jinja_new_frame(c, statement->body, frame, NULL);
+    jinja_frame *inner = stc_jinja_new_frame(c, statement->body, frame);
     const jinja_node *target = statement->body->target;
     bool reached_end = false; // Jinja runs the `else` unless some pass did
     for (jinja_flow flow = JINJA_GOES_ON;
@@ -65,7 +65,7 @@ jinja_flow stc_jinja_run_loop(jinja_context *c, jinja_frame *frame, const jinja_
     }
     if (reached_end || !statement->otherwise)
         return JINJA_GOES_ON;
-    return run_scope(c, stc_jinja_new_frame(c, statement->otherwise, frame, NULL));
+    return run_scope(c, stc_jinja_new_frame(c, statement->otherwise, frame));
 }
 
 // ---- Other blocks ----
@@ -82,7 +82,7 @@ static jinja_flow run_if(jinja_context *c, jinja_frame *frame, const jinja_node 
 
 static jinja_flow run_capture(jinja_context *c, jinja_frame *frame, const jinja_node *statement) {
     const jinja_node *scope = statement->body;
-    jinja_frame *inner = stc_jinja_new_frame(c, scope, frame, NULL);
+    jinja_frame *inner = stc_jinja_new_frame(c, scope, frame);
     int64_t start = c->text->size;
     frame->run->captures++;
     jinja_flow flow = stc_jinja_execute(c, inner, scope->body);
@@ -101,7 +101,7 @@ static jinja_flow run_capture(jinja_context *c, jinja_frame *frame, const jinja_
 }
 
 static jinja_flow run_with(jinja_context *c, jinja_frame *frame, const jinja_node *statement) {
-    jinja_frame *inner = stc_jinja_new_frame(c, statement->body, frame, NULL);
+    jinja_frame *inner = stc_jinja_new_frame(c, statement->body, frame);
     const jinja_node *value = statement->arguments;
     for (const jinja_node *target = statement->body->target; target;
          target = target->next, value = value->next) {
@@ -120,8 +120,8 @@ static void add_generation(jinja_context *c, int64_t start) {
     if (count == rendering->generation_capacity) {
         stc_text_range *moved = stc_allocate(2 * count + 8, sizeof *moved);
         if (!moved)
-            stc_jinja_check(c, stc_out_of_memory());
-        for (int64_t index = 0; moved && index < count; index++)
+            stc_jinja_out_of_memory(c);
+        for (int64_t index = 0; index < count; index++)
             moved[index] = rendering->generations[index];
         stc_free(rendering->generations);
         rendering->generations = moved;

@@ -1,19 +1,18 @@
 #include "io/jinja/run.h"
 
-jinja_frame *stc_jinja_new_frame(jinja_context *c, const jinja_node *scope, jinja_frame *outer,
-                                 jinja_run *run) {
+jinja_frame *stc_jinja_new_frame(jinja_context *c, const jinja_node *scope, jinja_frame *outer) {
     jinja_frame *frame =
         stc_jinja_allocate(c, 1, sizeof *frame + (size_t)scope->slot_count * sizeof(jinja_value));
-    *frame = (jinja_frame){.scope = scope, .outer = outer, .run = outer ? outer->run : run};
+    *frame = (jinja_frame){.scope = scope, .outer = outer, .run = outer->run};
     stc_jinja_restart_frame(c, frame);
     return frame;
 }
 
 void stc_jinja_restart_frame(jinja_context *c, jinja_frame *frame) {
-    stc_jinja_spend(c, frame->scope->slot_count / 4);
     frame->ended = false;
     for (int index = 0; index < frame->scope->slot_count; index++) {
         const jinja_slot *slot = &frame->scope->slots[index];
+        stc_jinja_spend(c, 1 + slot->hops / 4);
         if (slot->start == JINJA_STARTS_AS_OUTER)
             frame->slots[index] = *stc_jinja_slot(frame, slot->hops, slot->index);
         else if (slot->start == JINJA_STARTS_AS_VARIABLE)
@@ -24,10 +23,12 @@ void stc_jinja_restart_frame(jinja_context *c, jinja_frame *frame) {
 }
 
 void stc_jinja_need_frame(jinja_context *c, const jinja_frame *frame) {
-    for (; frame; frame = frame->outer)
+    for (; frame; frame = frame->outer) {
+        stc_jinja_spend(c, 1);
         if (frame->ended)
             stc_jinja_unsupported(c,
                                   "using a macro or a loop after the block that made it has ended");
+    }
 }
 
 static void unpack(jinja_context *c, jinja_frame *frame, const jinja_node *targets, jinja_value v) {

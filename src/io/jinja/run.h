@@ -29,9 +29,7 @@ typedef enum jinja_flow { JINJA_GOES_ON, JINJA_BREAKS, JINJA_CONTINUES } jinja_f
 
 // ---- frames.c ----
 
-// The outermost has no `outer`, and any other takes its `run` from there.
-jinja_frame *stc_jinja_new_frame(jinja_context *c, const jinja_node *scope, jinja_frame *outer,
-                                 jinja_run *run);
+jinja_frame *stc_jinja_new_frame(jinja_context *c, const jinja_node *scope, jinja_frame *outer);
 void stc_jinja_restart_frame(jinja_context *c, jinja_frame *frame);
 
 // Fails for a macro or a loop that has outlived its frame, in a namespace.

@@ -69,7 +69,8 @@ static void render(jinja_context *c, void *argument) {
         variables[index] = variable_named(c, job->variables, names.items[index]);
     const jinja_node *root = job->template->root;
     jinja_run run = {.variables = variables};
-    stc_jinja_execute(c, stc_jinja_new_frame(c, root, NULL, &run), root->body);
+    jinja_frame outside = {.run = &run};
+    stc_jinja_execute(c, stc_jinja_new_frame(c, root, &outside), root->body);
 }
 
 stc_status stc_template_render(const stc_template *template, const json_t *variables,

@@ -94,7 +94,7 @@ static void write_time(jinja_context *c, jinja_value directive) {
     stc_jinja_spend(c, 50);
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
-        stc_jinja_check(c, stc_out_of_memory());
+        stc_jinja_out_of_memory(c);
     size_t size = strftime_l(text, sizeof text, format, &c->options->now, plain);
     freelocale(plain);
     stc_jinja_write(c, text, (int64_t)size);

@@ -20,7 +20,8 @@ static jinja_value split_lines(jinja_context *c, const jinja_call *call) {
 
 static jinja_value partition(jinja_context *c, const jinja_call *call) {
     bool from_right = call->variant == JINJA_RIGHT, markup = call->self.markup;
-    jinja_value separator = stc_jinja_marked(stc_jinja_need_string(c, call->at[0]), markup);
+    jinja_value separator =
+        stc_jinja_marked(stc_jinja_need_string(c, call->at[0]), markup || call->at[0].markup);
     jinja_value parts = stc_jinja_split(c, call->self, separator, 1, from_right);
     jinja_value *three = stc_jinja_allocate(c, 3, sizeof *three);
     three[0] = three[1] = three[2] = stc_jinja_marked(stc_jinja_text(""), markup);

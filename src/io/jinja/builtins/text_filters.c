@@ -92,12 +92,12 @@ static jinja_value indent(jinja_context *c, const jinja_call *call) {
 
 static jinja_value truncated(jinja_context *c, const jinja_call *call) {
     int64_t length = stc_jinja_need_int(c, stc_jinja_or(call->at[0], stc_jinja_int(255)));
-    int64_t leeway = stc_jinja_is_given(call->at[3]) ? stc_jinja_need_int(c, call->at[3]) : 5;
+    double leeway = stc_jinja_is_given(call->at[3]) ? stc_jinja_need_real(c, call->at[3]) : 5;
     jinja_value end = stc_jinja_need_string(c, stc_jinja_or(call->at[2], stc_jinja_text("...")));
     if (length < stc_jinja_length(c, end) || leeway < 0)
         stc_jinja_fail(
             c, "`truncate` needs a length that holds its ending, and a leeway of 0 or more");
-    if (stc_jinja_length(c, call->self) - length <= leeway)
+    if ((double)(stc_jinja_length(c, call->self) - length) <= leeway)
         return call->self;
     jinja_value kept =
         stc_jinja_slice(c, stc_jinja_need_string(c, call->self), stc_jinja_none(),
@@ -122,7 +122,7 @@ static jinja_value count_words(jinja_context *c, const jinja_call *call) {
 
 // transformers' own, which unlike Jinja's escapes no HTML and sorts no keys.
 static jinja_value to_json(jinja_context *c, const jinja_call *call) {
-    bool indented = stc_jinja_is_given(call->at[1]);
+    bool indented = stc_jinja_is_given(call->at[1]) && call->self.kind != JINJA_STRING;
     jinja_json_style style = {
         .indent = indented ? spaces_or_string(c, call->at[1]) : stc_jinja_none(),
         .comma = stc_jinja_text(indented ? "," : ", "),

@@ -45,13 +45,14 @@ static jinja_node *parse_literal(jinja_parser *p) {
     jinja_node *node = stc_jinja_leaf(p, JINJA_NODE_CONSTANT, stc_jinja_advance(p));
     while (node->value.kind == JINJA_STRING && at_literal(p, JINJA_STRING))
         node->value = stc_jinja_concatenate(p->c, node->value, stc_jinja_advance(p));
-    node->value.growing = false; // threads share it
+    node->value.room_after = node->value.room_before = false; // threads share it
     return node;
 }
 
 static jinja_node *parse_collection(jinja_parser *p, jinja_node_kind kind, const char *closing) {
     jinja_node *node = variant_of(stc_jinja_node(p, kind, NULL), JINJA_LIST);
-    for (jinja_node **end = &node->arguments; stc_jinja_has_item(p, !node->arguments, closing);) {
+    for (jinja_node **end = &node->arguments;
+         stc_jinja_has_item(p, end == &node->arguments, closing);) {
         end = stc_jinja_link(end, stc_jinja_parse_expression(p));
         if (kind == JINJA_NODE_DICT) {
             stc_jinja_expect(p, ":");
@@ -97,7 +98,8 @@ static jinja_node *parse_argument(jinja_parser *p) {
 // After the opening bracket.
 static jinja_node *parse_arguments(jinja_parser *p, jinja_node *call) {
     bool named = false, spread = false, ended = false;
-    for (jinja_node **end = &call->arguments; stc_jinja_has_item(p, !call->arguments, ")");) {
+    for (jinja_node **end = &call->arguments;
+         stc_jinja_has_item(p, end == &call->arguments, ")");) {
         jinja_node *argument = parse_argument(p);
         bool is_keyword = argument->kind == JINJA_NODE_KEYWORD,
              is_spread = argument->kind == JINJA_NODE_SPREAD;
@@ -266,15 +268,14 @@ static jinja_node *parse_arithmetic(jinja_parser *p, int precedence) {
 static jinja_node *parse_not(jinja_parser *p) {
     if (stc_jinja_accept(p, "not"))
         return stc_jinja_node(p, JINJA_NODE_NOT, nested(p, parse_not));
-    jinja_node *node = parse_arithmetic(p, SUM), **end = NULL;
-    for (int op; (op = accept_operator(p, COMPARISON)) >= 0;) {
-        if (!end) {
-            node = stc_jinja_node(p, JINJA_NODE_COMPARISON, node);
-            end = &node->arguments;
-        }
+    jinja_node *first = parse_arithmetic(p, SUM), *operands = NULL, **end = &operands;
+    for (int op; (op = accept_operator(p, COMPARISON)) >= 0;)
         end = stc_jinja_link(
             end, variant_of(stc_jinja_node(p, JINJA_NODE_OPERAND, parse_arithmetic(p, SUM)), op));
-    }
+    if (!operands)
+        return first;
+    jinja_node *node = stc_jinja_node(p, JINJA_NODE_COMPARISON, first);
+    node->arguments = operands;
     return node;
 }
 

@@ -29,7 +29,8 @@ _Noreturn void stc_jinja_unexpected(jinja_parser *p, const char *expected);
 bool stc_jinja_has_item(jinja_parser *p, bool is_first, const char *closing);
 
 // It has the line of the token that was last stepped over.
-jinja_node *stc_jinja_node(jinja_parser *p, jinja_node_kind kind, jinja_node *subject);
+jinja_node *stc_jinja_node(jinja_parser *p, jinja_node_kind kind, jinja_node *subject)
+    __attribute__((returns_nonnull));
 jinja_node *stc_jinja_leaf(jinja_parser *p, jinja_node_kind kind, jinja_value value);
 
 // Adds a node at the `end` of a list, and gives the new end.

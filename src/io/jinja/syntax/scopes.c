@@ -41,6 +41,7 @@ static void declare_name(const scope *s, const jinja_node *name, bool in_branch)
         slot.start = JINJA_STARTS_AS_VARIABLE;
         slot.index = variable_index(s, name->value);
     }
+    slot.hops = slot.start == JINJA_STARTS_AS_OUTER ? slot.hops : 0;
     jinja_node *node = s->node;
     node->slots = stc_jinja_grow(s->c, node->slots, node->slot_count, sizeof slot);
     node->slots[node->slot_count++] = slot;

@@ -171,7 +171,7 @@ static void parse_with(jinja_parser *p, jinja_node *node) {
     node->body = scope_of(p, NULL);
     for (jinja_node **targets = &node->body->target, **values = &node->arguments;
          !stc_jinja_token_is(p->token, "%}");) {
-        if (node->arguments)
+        if (values != &node->arguments)
             stc_jinja_expect(p, ",");
         targets = stc_jinja_link(targets, stc_jinja_parse_tuple(p, parse_parameter));
         stc_jinja_expect(p, "=");

@@ -52,7 +52,7 @@ static double on_reals(jinja_context *c, jinja_operator op, double a, double b) 
     default:
         break;
     }
-    stc_jinja_spend(c, 100); // fmod goes over the difference of the exponents
+    stc_jinja_spend(c, 200); // fmod goes over the difference of the exponents
     double rest = fmod(a, b), quotient = (a - rest) / b;
     if (rest != 0 && (rest < 0) != (b < 0)) {
         rest += b;

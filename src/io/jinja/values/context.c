@@ -44,6 +44,10 @@ static _Noreturn void leave_with(jinja_context *c, stc_status status) {
     longjmp(c->exit, 1);
 }
 
+void stc_jinja_out_of_memory(jinja_context *c) {
+    leave_with(c, stc_out_of_memory());
+}
+
 void stc_jinja_check(jinja_context *c, stc_status status) {
     if (status)
         leave_with(c, status);
@@ -87,7 +91,7 @@ static void add_chunk(jinja_context *c, int64_t least) {
     else
         chunk = stc_allocate((int64_t)sizeof *chunk + size, 1);
     if (!chunk)
-        leave_with(c, stc_out_of_memory());
+        stc_jinja_out_of_memory(c);
     chunk->older = c->arena.chunk;
     chunk->size = size;
     c->arena = (jinja_arena){chunk, chunk->bytes, size, c->arena.used};

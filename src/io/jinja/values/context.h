@@ -53,6 +53,7 @@ STC_MUST_USE stc_status stc_jinja_protect(jinja_context *c, void (*work)(jinja_c
 _Noreturn void stc_jinja_fail(jinja_context *c, const char *format, ...) STC_PRINTF(2);
 _Noreturn void stc_jinja_unsupported(jinja_context *c, const char *format, ...) STC_PRINTF(2);
 _Noreturn void stc_jinja_out_of_steps(jinja_context *c);
+_Noreturn void stc_jinja_out_of_memory(jinja_context *c);
 void stc_jinja_check(jinja_context *c, stc_status status);
 
 static inline void stc_jinja_spend(jinja_context *c, int64_t steps) {

@@ -84,32 +84,58 @@ jinja_value stc_jinja_slice(jinja_context *c, jinja_value v, jinja_value start, 
                      : stc_jinja_empty(v.kind);
 }
 
-// It lies just before the contents of a growing value.
+// It lies just before the contents of a value with room after it, and just after those of a value
+// with room before it. Only a value that reaches as far as `used` may take more of the room.
 typedef struct growth {
     int64_t used, capacity;
-    char bytes[];
 } growth;
 
 static int64_t bytes_of(jinja_value v) {
     return v.size * (int64_t)(v.kind == JINJA_STRING ? 1 : sizeof v);
 }
 
+static jinja_value add_before(jinja_context *c, jinja_value a, jinja_value b) {
+    int64_t first = bytes_of(a), second = bytes_of(b), both = first + second;
+    bool is_longest = b.room_before && ((const growth *)(b.bytes + second))->used == second;
+    growth *block = is_longest ? (growth *)(b.bytes + second) : NULL;
+    if (!is_longest || block->capacity < both) {
+        int64_t capacity = stc_round_up(both + (is_longest ? second : 0), 8);
+        block = (growth *)((char *)stc_jinja_allocate(c, capacity + (int64_t)sizeof *block, 1) +
+                           capacity);
+        block->capacity = capacity;
+        memcpy((char *)block - second, b.bytes, (size_t)second);
+    }
+    stc_jinja_spend_bytes(c, first);
+    block->used = both;
+    return (jinja_value){.kind = a.kind,
+                         .room_before = true,
+                         .size = a.size + b.size,
+                         .bytes = memcpy((char *)block - both, a.bytes, (size_t)first)};
+}
+
+static jinja_value add_after(jinja_context *c, jinja_value a, jinja_value b) {
+    int64_t first = bytes_of(a), second = bytes_of(b), both = first + second;
+    bool is_longest = a.room_after && ((const growth *)a.bytes - 1)->used == first;
+    growth *block = is_longest ? (growth *)a.bytes - 1 : NULL;
+    if (!is_longest || block->capacity < both) {
+        int64_t capacity = both + 64 + (is_longest ? first : 0);
+        block = stc_jinja_allocate(c, (int64_t)sizeof *block + capacity, 1);
+        block->capacity = capacity;
+        memcpy(block + 1, a.bytes, (size_t)first);
+    }
+    stc_jinja_spend_bytes(c, second);
+    block->used = both;
+    char *bytes = (char *)(block + 1);
+    memcpy(bytes + first, b.bytes, (size_t)second);
+    return (jinja_value){
+        .kind = a.kind, .room_after = true, .size = a.size + b.size, .bytes = bytes};
+}
+
 jinja_value stc_jinja_concatenate(jinja_context *c, jinja_value a, jinja_value b) {
     if (!a.size || !b.size)
         return a.size ? a : b;
-    int64_t first = bytes_of(a), second = bytes_of(b), both = first + second;
-    growth *block = a.growing ? (growth *)a.bytes - 1 : NULL;
-    if (!block || block->used != first || block->capacity < both) {
-        int64_t capacity = both + 64 + (block && block->used == first ? first : 0);
-        block = stc_jinja_allocate(c, (int64_t)sizeof *block + capacity, 1);
-        block->capacity = capacity;
-        memcpy(block->bytes, a.bytes, (size_t)first);
-    }
-    stc_jinja_spend_bytes(c, second);
-    memcpy(block->bytes + first, b.bytes, (size_t)second);
-    block->used = both;
-    return (jinja_value){
-        .kind = a.kind, .growing = true, .size = a.size + b.size, .bytes = block->bytes};
+    bool grows_backwards = b.size > a.size && (b.room_after || b.room_before);
+    return grows_backwards ? add_before(c, a, b) : add_after(c, a, b);
 }
 
 jinja_value stc_jinja_repeat(jinja_context *c, jinja_value v, int64_t times) {

@@ -7,7 +7,8 @@
 static inline jinja_value stc_jinja_substring(jinja_value string, int64_t start, int64_t end) {
     jinja_value part =
         stc_jinja_marked(stc_jinja_string(string.bytes + start, end - start), string.markup);
-    part.growing = string.growing && !start;
+    part.room_after = string.room_after && !start;
+    part.room_before = string.room_before && end == string.size;
     return part;
 }
 

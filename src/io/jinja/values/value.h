@@ -29,9 +29,9 @@ typedef enum jinja_kind {
 
 typedef struct jinja_value {
     uint8_t kind;
-    bool markup;  // a string that `safe` or `escape` gave, which escapes what is added to it
-    bool growing; // stc_jinja_concatenate made it, with room after it
-    int32_t size; // in bytes, items or keys
+    bool markup; // a string that `safe` or `escape` gave, which escapes what is added to it
+    bool room_after, room_before; // which stc_jinja_concatenate leaves
+    int32_t size;                 // in bytes, items or keys
     union {
         int64_t integer;   // also a bool's
         double real;       // always finite
@@ -238,7 +238,8 @@ jinja_value stc_jinja_at(jinja_context *c, jinja_value indexed, int64_t index);
 jinja_value stc_jinja_slice(jinja_context *c, jinja_value v, jinja_value start, jinja_value stop,
                             jinja_value step);
 
-// Of two strings, lists or tuples. Adding to the last result again and again takes linear time.
+// Of two strings, lists or tuples. Adding to one end of the last result again and again takes
+// linear time and memory.
 jinja_value stc_jinja_concatenate(jinja_context *c, jinja_value a, jinja_value b);
 jinja_value stc_jinja_repeat(jinja_context *c, jinja_value v, int64_t times);
 
