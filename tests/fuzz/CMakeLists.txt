@@ -1,6 +1,6 @@
 add_library(fuzz_targets OBJECT
     adapter.c cache.c charsmap.c config.c data.c manifest.c mutation.c records.c safetensors.c schedule.c
-    small_run.c small_tokenizers.c target.c tokenizer.c trace.c ../io/tokenizer/charsmap.c)
+    small_run.c small_tokenizers.c target.c template.c tokenizer.c trace.c ../io/tokenizer/charsmap.c)
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC stagecoach_static)
 

@@ -62,6 +62,10 @@ Test(fuzz, a_schedule_is_refused_or_runs_to_its_end) {
     replay(&schedule_target);
 }
 
+Test(fuzz, a_template_is_refused_or_renders_alike_twice) {
+    replay(&template_target);
+}
+
 Test(fuzz, a_tokenizer_is_refused_or_encodes_alike_in_pieces) {
     replay(&tokenizer_target);
 }

@@ -15,9 +15,9 @@ static STC_LIST(bytes) seeds;
 
 const target *target_named(const char *name) {
     static const target *const targets[] = {
-        &adapter_target,  &cache_target,     &charsmap_target, &config_target,
-        &data_target,     &manifest_target,  &records_target,  &safetensors_target,
-        &schedule_target, &tokenizer_target, &trace_target,    &yaml_target};
+        &adapter_target,   &cache_target,   &charsmap_target,    &config_target,   &data_target,
+        &manifest_target,  &records_target, &safetensors_target, &schedule_target, &template_target,
+        &tokenizer_target, &trace_target,   &yaml_target};
     for (int index = 0; index < STC_COUNT(targets); index++)
         if (strcmp(targets[index]->name, name) == 0)
             return targets[index];

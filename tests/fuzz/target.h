@@ -35,8 +35,8 @@ typedef struct target {
 } target;
 
 extern const target adapter_target, cache_target, charsmap_target, config_target, data_target,
-    manifest_target, records_target, safetensors_target, schedule_target, tokenizer_target,
-    trace_target, yaml_target;
+    manifest_target, records_target, safetensors_target, schedule_target, template_target,
+    tokenizer_target, trace_target, yaml_target;
 
 // ---- For the drivers ----
 

@@ -26,6 +26,7 @@ import packing
 import preferences
 import real
 import seq2seq
+import templates
 import tokens
 import watching
 from checks import Check
@@ -55,6 +56,11 @@ def compare_tokens(folder: Path, corpus: Path | None) -> Iterator[Check]:
     for name, differences in tokens.checks(options, folder):
         first_few = list(itertools.islice(differences, 3))
         yield Check(name, not first_few, "; ".join(first_few))
+
+
+def compare_templates(folder: Path) -> Iterator[Check]:
+    for name, differences in templates.comparisons(templates.build_renderer(folder)):
+        yield Check(name, not differences, "; ".join(differences[:3]))
 
 
 def list_groups(options: argparse.Namespace) -> dict[str, Group]:
@@ -140,6 +146,7 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
         "file formats: Arrow's types": file_formats.type_checks,
         "file formats: refusals": file_formats.refusal_checks,
         "file formats: ClassLabel": file_formats.class_checks,
+        "Jinja": compare_templates,
         "tokens": partial(compare_tokens, corpus=options.corpus),
     }
 
