@@ -18,7 +18,9 @@ static void prepare(void) {
     ADD_SEED(text, qwen_like(),
              formatted_json("{'added_tokens_decoder': {'20': {'content': 'é', 'special': false}}, "
                             "'eos_token': {'content': '<|im_end|>'}, 'pad_token': null, "
-                            "'chat_template': [{'name': 'default', 'template': '{{ x }}'}]}"));
+                            "'chat_template': [{'name': 'default', 'template': '{%% for m in "
+                            "messages %%}<{{ m.role }}>{{ m.content | trim }}"
+                            "{{ m.tool_calls }}{{ eos_token }}{%% endfor %%}'}]}"));
     ADD_SEED(text, bert_like(), formatted_json("{'cls_token': '[CLS]'}"),
              formatted_json("{'mask_token': '[MASK]', 'additional_special_tokens': ['<x>']}"));
 

@@ -75,9 +75,12 @@ static stc_status find_fixed_date(stc_chat *chat) {
     stc_status status = arguments ? stc_chat_layout_learn(&chat->usual.renderer, arguments, &other)
                                   : stc_out_of_memory();
     stc_view before = stc_view_before(other.sample, stc_view_of(word));
-    int64_t size = chat->usual.layout.sample.size - other.sample.size + (int64_t)strlen(word);
-    if (before.bytes && size > 0 && size < (int64_t)sizeof chat->date)
-        memcpy(chat->date, chat->usual.layout.sample.bytes + before.size, (size_t)size);
+    stc_view after = stc_view_after(other.sample, stc_view_of(word)),
+             sample = chat->usual.layout.sample;
+    int64_t size = sample.size - before.size - after.size;
+    if (size > 0 && size < (int64_t)sizeof chat->date && stc_view_starts_with(sample, before) &&
+        stc_view_starts_with(stc_view_from(sample, before.size + size), after))
+        memcpy(chat->date, sample.bytes + before.size, (size_t)size);
     stc_chat_layout_clear(&other);
     json_decref(arguments);
     return status;

@@ -145,6 +145,7 @@ static stc_view find_call_dialect(prober *p) {
             return text;
     }
     *dialect = plain;
+    dialect->no_content = STC_NO_CONTENT_EMPTY; // so that it is the call that is refused
     return (stc_view){0};
 }
 

@@ -107,6 +107,7 @@ Test(tools, what_a_template_would_drop_is_refused) {
               "'tool_calls': [" CALL("{}") "]}",
               ""),
          "message 2 has \"tool_calls\"[0], which the chat template chatml leaves out"},
+        {CHAT(USER ", " CALLING(CALL("{}")), ""), "message 2 has \"tool_calls\"[0], which"},
         {CHAT("{'role': 'system', 'content': '', 'tools': [" TOOL "]}, " USER, ""),
          "message 1 has \"tools\", which"},
     };

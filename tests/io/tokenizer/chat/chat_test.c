@@ -113,6 +113,8 @@ Test(chat, a_date_in_the_template_itself_is_told_and_can_be_replaced) {
     cr_expect_str_eq(run(fixed, NULL).date, "01 Feb 2023");
     cr_expect_eq(run(fixed, NULL).digest, run(fixed, "01 Feb 2023").digest);
     cr_expect_str_eq(run(fixed, "some day").text, "On some day.");
+    cr_expect_null(
+        run("{% set d = date_string | default('1 May') %}On {{ d }}, {{ d }}", NULL).date);
 }
 
 Test(chat, gives_the_template_the_special_tokens_by_their_names) {
