@@ -165,7 +165,8 @@ def random_pipeline(chance: random.Random) -> Tokenizer:
     tokenizer = Tokenizer(random_model(chance))
     steps = [normalizers.Prepend(chance.choice([MARK, "a "])), normalizers.Replace(" ", MARK)]
     tokenizer.normalizer = normalizers.Sequence(chance.sample(steps, chance.randint(0, 2)))
-    pattern = chance.choice([" ", "a", Regex("[ab]+"), Regex("ab?")])
+    patterns: list[str | Regex] = [" ", "a", MARK, Regex("[ab]+"), Regex("ab?")]
+    pattern = chance.choice(patterns)
     split = pre_tokenizers.Split(pattern, chance.choice(BEHAVIORS), invert=chance.random() < 0.3)
     scheme = chance.choice(["always", "first", "never"])
     metaspace = pre_tokenizers.Metaspace(MARK, scheme, split=chance.random() < 0.5)
@@ -173,7 +174,7 @@ def random_pipeline(chance: random.Random) -> Tokenizer:
         [step for step in (metaspace, split) if chance.random() < 0.6]
     )
     each_token = [
-        decoders.Replace(chance.choice([MARK, Regex("a+")]), chance.choice([" ", ""])),
+        decoders.Replace(chance.choice(patterns), chance.choice([" ", ""])),
         decoders.Metaspace(MARK, scheme),
         decoders.Strip("a", 1, 0),
         decoders.ByteFallback(),
