@@ -41,7 +41,7 @@ static stc_status take_own_tokenizer(engine *e, settings *s) {
     if (!s->tokenizer && e->tokenizer)
         s->tokenizer = stc_tokenizer_is_bytes(e->tokenizer) ? "bytes" : s->model;
     STC_TRY(chat_template_read(e, s));
-    return vocabulary_add_markers(e, s, NULL);
+    return vocabulary_add_tokens(e, s, NULL);
 }
 
 // --tokenizer is the way out where the model's cannot be read. A resumed run compares the two by
@@ -51,7 +51,7 @@ static stc_status take_named_tokenizer(engine *e, const settings *s) {
     STC_TRY(chat_template_read(e, s));
     if (*own_folder(e))
         STC_TRY(stc_status_ignore(stc_tokenizer_open(own_folder(e), &own), STC_INVALID));
-    stc_status status = vocabulary_add_markers(e, s, own);
+    stc_status status = vocabulary_add_tokens(e, s, own);
     if (!status && own && !e->resumed.step)
         status = vocabulary_check(e, s, own);
     stc_tokenizer_destroy(own);
@@ -149,7 +149,7 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
 stc_status engine_open_tokenizer(engine *e, const settings *s) {
     STC_TRY(source_open_tokenizer(e->world, s->tokenizer ? s->tokenizer : "bytes", &e->tokenizer));
     STC_TRY(chat_template_read(e, s));
-    return vocabulary_add_markers(e, s, NULL);
+    return vocabulary_add_tokens(e, s, NULL);
 }
 
 stc_status engine_need_tokenizer(const engine *e, const char *what) {

@@ -247,7 +247,7 @@ static stc_status add_all(engine *e, const settings *s, const stc_tokenizer *tra
     return status;
 }
 
-stc_status vocabulary_add_markers(engine *e, const settings *s, const stc_tokenizer *own) {
+stc_status vocabulary_add_tokens(engine *e, const settings *s, const stc_tokenizer *own) {
     const stc_tokenizer *trained = own ? own : e->tokenizer;
     if (s->add_tokens.count)
         STC_TRY(check_tokens(e, s, trained));

@@ -13,8 +13,8 @@ STC_MUST_USE stc_status vocabulary_check(const engine *e, const settings *s,
 // with, where
 // --tokenizer has replaced it, and may be NULL. An engine that resumes, or keeps its tokens, takes
 // only the markers that the weights know.
-STC_MUST_USE stc_status vocabulary_add_markers(engine *e, const settings *s,
-                                               const stc_tokenizer *own);
+STC_MUST_USE stc_status vocabulary_add_tokens(engine *e, const settings *s,
+                                              const stc_tokenizer *own);
 
 // For an engine that trains on chats. Refuses a template whose end of a turn is several tokens,
 // since the export would never stop. A resumed run has the tokens that it had, and gets a warning.

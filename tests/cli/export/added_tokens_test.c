@@ -140,3 +140,21 @@ Test(added_tokens, grow_an_encoder_an_encoder_decoder_and_the_models_of_other_ta
                      TOY_WORDPIECE_TOKENS);
     }
 }
+
+Test(added_tokens, supply_the_markers_of_a_template_whose_end_of_a_turn_then_stops_a_reply) {
+    put_base();
+    put_text("chats.jsonl", "{\"messages\": [{\"role\": \"user\", \"content\": \"ping\"}, "
+                            "{\"role\": \"assistant\", \"content\": \"<hm>pong\"}]}\n");
+    put_text("turns.jinja", "%s",
+             "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
+             "{% if add_generation_prompt %}<|assistant|>{% endif %}");
+    stagecoach_json("train --model base/model --data chats.jsonl --chat-template turns.jinja "
+                    "--add-tokens <|end|> <|user|> <|assistant|> <hm> --steps 60 --lr 2e-2 "
+                    "--batch-size 4 --pp 1 --out run");
+    cr_expect_eq(NUMBER_AT(json_in_file("run/model/generation_config.json"), "eos_token_id"),
+                 FIRST);
+    json_t *reply =
+        stagecoach_json("generate --model run/model --chat --prompt ping --temperature 0");
+    cr_expect_str_eq(STRING_AT(reply, "text"), "<hm>pong");
+    cr_expect_eq(NUMBER_AT(reply, "ids.5"), FIRST);
+}
