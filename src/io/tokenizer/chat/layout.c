@@ -138,7 +138,7 @@ static stc_view find_plain_dialect(prober *p) {
 static stc_view find_call_dialect(prober *p) {
     stc_chat_dialect *dialect = &p->renderer.dialect, plain = *dialect;
     for (int form = 0; form < 6 && stc_view_has_word(p->renderer.source, "tool_calls"); form++) {
-        dialect->no_content = form / 2;
+        dialect->no_content = (unsigned)form / 2;
         dialect->wants_argument_texts = form % 2;
         stc_view text = after(text_of(p, one_call[form % 2], WITH_TOOLS), QUESTION);
         if (after(text, LAST_ARGUMENT).bytes)

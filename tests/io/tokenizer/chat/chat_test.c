@@ -99,7 +99,7 @@ Test(chat, has_a_digest_that_follows_its_template_and_its_date) {
     write_today(before, sizeof before);
     outcome today = run(dated, NULL), earlier = run(dated, "26 Jul 2024");
     write_today(after, sizeof after);
-    cr_expect(!strcmp(today.date, before) || !strcmp(today.date, after));
+    cr_expect(today.date && (!strcmp(today.date, before) || !strcmp(today.date, after)));
     cr_expect_str_eq(earlier.text, "Friday 2024-07-26 00:00");
     cr_expect_eq(run(dated, today.date).digest, today.digest);
     cr_expect_neq(earlier.digest, today.digest);
