@@ -21,7 +21,8 @@ foreach(module stagecoach_mpi stagecoach_cudnn stagecoach_arrow)
 endforeach()
 if(STC_ARROW_BUNDLED)
     # Arrow's licence goes with its libraries. pip keeps it beside the package, and scripts/build within.
-    file(GLOB notices ${STC_PYARROW}/licenses/*.txt ${STC_PYARROW}-*.dist-info/licenses/*.txt)
+    file(GLOB_RECURSE notices ${STC_PYARROW}/licenses/*.txt
+        ${STC_PYARROW}-*.dist-info/LICENSE.txt ${STC_PYARROW}-*.dist-info/NOTICE.txt)
     install(FILES ${STC_ARROW_BUNDLED} ${notices} DESTINATION ${CMAKE_INSTALL_LIBDIR}/stagecoach)
 endif()
 

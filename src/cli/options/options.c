@@ -103,7 +103,7 @@ static const option options[] = {
      .resolved = "what the adapter names", ON_RESUME(FORGETS), .local = true},
 
     {"data", SETS(data, PATHS), FOR_ROWS, "PATH...",
-     "text, records in JSON, CSV or TSV, or .bin tokens: a file, several, or a folder",
+     "text, records in JSON, CSV, Parquet or Arrow, or .bin tokens: a file, several, or a folder",
      .heading = "Data", .path = PATH_READ, .by_content = true},
     {"text", SETS(prompt, TEXT), FOR_TOKENIZE, "TEXT",
      "what to encode, in place of --data", .excludes = "data"},

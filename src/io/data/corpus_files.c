@@ -23,8 +23,8 @@ static stc_status check_stream_is_wanted(const stc_open_context *context, const 
     const stc_record_format *format = context->options->format;
     STC_REQUIRE(
         !format,
-        "%s holds %s, but this task learns from records, which need %s; give a JSON, JSON Lines or "
-        "CSV file of those",
+        "%s holds %s, but this task learns from records, which need %s; give a JSON, JSON Lines, "
+        "CSV, Parquet or Arrow file of those",
         context->file->path, contents, stc_needed_keys(format).text);
     return STC_OK;
 }

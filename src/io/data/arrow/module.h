@@ -1,6 +1,6 @@
 // The module that reads Parquet and Arrow files, through Apache Arrow's C++ libraries. It spells
 // each row as a JSON object, so that from there on a row is a record like any other. It needs
-// nothing from the library, and starts no thread.
+// nothing from the library, and works on the caller's thread.
 #ifndef STC_IO_DATA_ARROW_MODULE_H
 #define STC_IO_DATA_ARROW_MODULE_H
 
