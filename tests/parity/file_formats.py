@@ -42,6 +42,37 @@ CHATS: Records = [
 ]
 
 
+def with_tool(name: str, arguments: dict[str, object]) -> dict[str, Any]:
+    properties = {key: {"type": type(value).__name__} for key, value in arguments.items()}
+    function = {"name": name, "parameters": {"type": "object", "properties": properties}}
+    calls = [{"type": "function", "function": {"name": name, "arguments": arguments}}]
+    return {
+        "messages": [
+            {"role": "user", "content": f"Please {name}."},
+            {"role": "assistant", "content": "", "tool_calls": calls},
+            {"role": "tool", "content": "Done."},
+            {"role": "assistant", "content": "It is done."},
+        ],
+        "tools": [{"type": "function", "function": function}],
+    }
+
+
+# As structs, each call gets the others' arguments as nulls.
+CALLS: Records = [
+    with_tool("book", {"seats": 2, "fare": 3.0, "inside": False}),
+    with_tool("route", {"via": ["Bath", ODD], "miles": 0.1}),
+    with_tool("count", {"seats": 2**53 + 1, "miles": 1e22}),
+] * 3
+
+# It prints tools and calls whole, so any difference in their values shows.
+TEMPLATE = (
+    "{% if tools %}<|im_start|>system\n{{ tools | tojson }}<|im_end|>\n{% endif %}"
+    "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}"
+    "{% if turn.tool_calls %}{{ turn.tool_calls | tojson }}{% endif %}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
 def call(subcommand: str, options: Options, command: Path = COMMAND) -> tuple[int, str, str]:
     words = [str(command), *stagecoach_command.command_line(subcommand, options)[1:]]
     done = subprocess.run(words, capture_output=True, text=True, timeout=60, check=False)
@@ -141,18 +172,26 @@ def write_chat_tokenizer(folder: Path) -> Options:
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
     tokenizer.save(str(folder / "tokenizer.json"))
-    return {"tokenizer": folder / "tokenizer.json", "chat-template": "chatml"}
+    (folder / "template.jinja").write_text(TEMPLATE)
+    return {"tokenizer": folder / "tokenizer.json", "chat-template": folder / "template.jinja"}
 
 
 def writer_checks(folder: Path) -> Iterator[Check]:
     datasets.disable_progress_bars()
     options = write_chat_tokenizer(folder)
-    for name, records in {"texts": TEXTS, "prompts": PROMPTS, "ids": IDS, "chats": CHATS}.items():
+    sets = {"texts": TEXTS, "prompts": PROMPTS, "ids": IDS, "chats": CHATS, "tools": CALLS}
+    for name, records in sets.items():
         own = folder / name
         own.mkdir()
         lines = write_lines(own / "a.jsonl", records)
         files = [*as_text(own, lines, records), *by_pyarrow(own, records), *by_datasets(own, lines)]
         yield from compare(name, lines, files, options)
+    shown = call("tokenize", {"data": folder / "tools/snappy.parquet", "show": 3, **options})[1]
+    tokenizer = Tokenizer.from_file(str(options["tokenizer"]))
+    texts = "".join(tokenizer.decode(row["input_ids"]) for row in json.loads(shown)["shown"])
+    for record in CALLS[:3]:
+        calls = json.dumps(record["messages"][1]["tool_calls"], ensure_ascii=False)
+        yield Check("a call reads as Python writes it", calls in texts, texts)
 
 
 # ---- Types ----
