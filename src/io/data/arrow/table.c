@@ -55,20 +55,6 @@ bool stc_arrow_find_module(stc_path *out_path) {
     return stc_library_find_module(STC_ARROW_MODULE_NAME, out_path);
 }
 
-static stc_status load_module(stc_arrow_table *table) {
-    static const char name[] = STC_ARROW_MODULE_NAME;
-    stc_path path;
-    void *library = dlopen(stc_arrow_find_module(&path) ? path.text : name, RTLD_NOW | RTLD_LOCAL);
-    table->module = library ? dlsym(library, "stc_arrow_functions") : NULL;
-    STC_REQUIRE(table->module,
-                "%s is %s, and the module that reads those cannot be loaded (%s); build Stagecoach "
-                "again with scripts/build, which fetches Apache Arrow's libraries from PyPI, or "
-                "first install libparquet-dev 21 or later",
-                path_of(table), table->input.format == STC_PARQUET ? "Parquet" : "Arrow",
-                dlerror());
-    return STC_OK;
-}
-
 // The other columns are there too, as false, since `columns` may put one in a class's place.
 static stc_status list_classes(json_t *features, json_t *classes) {
     for (void *at = json_object_iter(features); at; at = json_object_iter_next(features, at)) {
@@ -84,8 +70,7 @@ static stc_status list_classes(json_t *features, json_t *classes) {
 }
 
 // `datasets` writes {"info": {"features": {"label": {"_type": "ClassLabel", "names": [...]}}}}.
-static stc_status read_classes(stc_arrow_table *table) {
-    const char *text = table->module->features(table->reader);
+static stc_status read_classes(stc_arrow_table *table, const char *text) {
     if (!*text)
         return STC_OK;
     json_t *metadata = NULL;
@@ -102,6 +87,23 @@ static stc_status read_classes(stc_arrow_table *table) {
     return status;
 }
 
+static stc_status open_reader(stc_arrow_table *table) {
+    static const char name[] = STC_ARROW_MODULE_NAME;
+    stc_path path;
+    void *library = dlopen(stc_arrow_find_module(&path) ? path.text : name, RTLD_NOW | RTLD_LOCAL);
+    table->module = library ? dlsym(library, "stc_arrow_functions") : NULL;
+    STC_REQUIRE(table->module,
+                "%s is %s, and the module that reads those cannot be loaded (%s); build Stagecoach "
+                "again with scripts/build, which fetches Apache Arrow's libraries from PyPI, or "
+                "first install libparquet-dev 21 or later",
+                path_of(table), table->input.format == STC_PARQUET ? "Parquet" : "Arrow",
+                dlerror());
+    stc_arrow_problem problem;
+    table->reader = table->module->open(&table->input, &problem);
+    return table->reader ? read_classes(table, table->module->features(table->reader))
+                         : refusal(table, &problem, 1);
+}
+
 stc_status stc_arrow_table_open(stc_arrow_table *table, const stc_open_context *context) {
     const stc_reader *file = &context->file->reader;
     *table = (stc_arrow_table){context, .input = {file->descriptor, file->size,
@@ -111,10 +113,7 @@ stc_status stc_arrow_table_open(stc_arrow_table *table, const stc_open_context *
     STC_TRY(stc_arrow_detect(file, &table->input.format));
     if (!table->input.format)
         return refuse_misnamed(file);
-    STC_TRY(load_module(table));
-    stc_arrow_problem problem;
-    table->reader = table->module->open(&table->input, &problem);
-    return table->reader ? read_classes(table) : refusal(table, &problem, 1);
+    return open_reader(table);
 }
 
 void stc_arrow_table_close(stc_arrow_table *table) {
