@@ -71,7 +71,7 @@ void mixing_announce_sources(const settings *s, const stc_dataset *data) {
                                  : (double)s->steps * (double)s->batch_size;
     for (int index = 0; index < facts.source_count; index++) {
         stc_source_facts source = facts.sources[index];
-        console_note("source  %s: %.4g%% of the rows, %.2f passes over its %s", source.path,
+        console_note("source  %s: %.4g%% of the rows, %.3g passes over its %s", source.path,
                      100 * source.share, source.share * taken / (double)source.rows,
                      stc_format_amount(source.rows, "row").text);
     }

@@ -25,8 +25,8 @@ Test(mixing, a_run_resumes_to_the_bit_and_eval_and_tokenize_find_what_it_held_ou
     outcome ran = stagecoach(MIXED "--pp 1 --out whole");
     cr_assert_eq(ran.status, 0, "%s", ran.err);
     cr_expect(strstr(ran.err, "split   4 records held out by --seed 3\n") &&
-                  strstr(ran.err, "a.csv: 25% of the rows, 0.50 passes over its 12 rows\n") &&
-                  strstr(ran.err, "b.csv: 75% of the rows, 4.50 passes over its 4 rows\n"),
+                  strstr(ran.err, "a.csv: 25% of the rows, 0.5 passes over its 12 rows\n") &&
+                  strstr(ran.err, "b.csv: 75% of the rows, 4.5 passes over its 4 rows\n"),
               "%s", ran.err);
     copy_as_killed("whole", "run", 3);
     const char *changes[] = {"val-split 0.3", "data-weights 1,1",
@@ -48,6 +48,15 @@ Test(mixing, a_run_resumes_to_the_bit_and_eval_and_tokenize_find_what_it_held_ou
                          "--allow-change val-split,data-weights");
     cr_expect(resumed.status == 0 && strstr(resumed.err, "held-out part is not the saved run's"),
               "%s", resumed.err);
+}
+
+Test(mixing, ranks_that_read_only_their_own_rows_train_the_same_model) {
+    put_questions("a.csv", 0, 15);
+    put_questions("b.csv", 20, 5);
+    outcome ran = mpirun("-n 2 stagecoach " MIXED "--pack --exact --dp 2 --out ranks");
+    cr_assert_eq(ran.status, 0, "%s", ran.err);
+    stagecoach_json(MIXED "--pack --exact --pp 1 --out alone");
+    cr_expect(same_weights("ranks", "alone"));
 }
 
 // At a rate of 0 the model stays its reference, so any row with another's score shows.

@@ -59,3 +59,29 @@ Test(format_allocation, may_fail_anywhere_in_two_replies) {
                          "'rejected': [{'role': 'assistant', 'content': 'c'}]}",
                          stc_find_task("dpo")->format);
 }
+
+Test(format_allocation, may_fail_anywhere_in_columns_a_split_and_weights) {
+    put_text("a.csv", "from,to\nab,c\nd,ef\ng,h\n");
+    put_json("b.jsonl",
+             "{'from': 'i', 'to': 'j'} {'from': 'k', 'to': 'l'} {'from': 'm', 'to': 'n'}");
+    stc_dataset_options options = formatted(&translation_format);
+    options.columns = "source=from,target=to";
+    options.val_split = 2;
+    options.weights = (double[]){1, 2};
+    for (int nth = 1, left = 0; !left; nth++) {
+        stc_dataset *trained = NULL, *held = NULL;
+        countdown = nth;
+        stc_status status =
+            stc_dataset_open((const char *[]){"a.csv", "b.jsonl"}, 2, &options, &trained);
+        if (!status)
+            status = stc_dataset_open_held_out(trained, &held);
+        left = countdown;
+        countdown = 0;
+        cr_expect(status ? !left && stc_status_code(status) == STC_OUT_OF_MEMORY
+                         : stc_dataset_describe(held).rows == 2,
+                  "allocation %d: %s", nth, stc_status_message(status));
+        stc_status_free(status);
+        stc_dataset_close(trained);
+        stc_dataset_close(held);
+    }
+}

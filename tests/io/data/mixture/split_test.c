@@ -1,4 +1,5 @@
 // Holding out a part of the data.
+#include "io/data/cache/cached.h"
 #include "io/data/formats/toy_formats.h"
 #include "io/data/mixture/numbered.h"
 
@@ -177,6 +178,35 @@ Test(split, of_a_format_has_the_rows_of_its_records_alone) {
     cr_expect(trained.rows == 1 && held.rows == 1 && trained.tokens + held.tokens == tokens);
     cr_expect_neq(trained.tokens, held.tokens);
     cr_expect_arr_eq(&trained.widths, &held.widths, sizeof held.widths);
+}
+
+Test(split, is_the_same_from_a_cache_that_was_filled_without_it) {
+    put_padded("a.jsonl", "{'text': 'ab'} {'text': 'far too long'} {'text': 'cd'} {'text': 'ef'}");
+    put_padded("b.jsonl", "{'text': 'gh'} {'text': 'ij'} {'text': 'kl'} {'text': 'too long too'}");
+    stc_dataset_options options = caching();
+    options.row_length = 4;
+    options.overlong = STC_OVERLONG_DROP;
+    cr_expect(!is_hit("a.jsonl", options) && !is_hit("b.jsonl", options));
+    options.val_split = 2;
+    options.weights = (double[]){2, 1};
+    options.shuffle = true;
+    cr_expect(is_hit("b.jsonl a.jsonl", options));
+}
+
+Test(split, frames_and_masks_both_sides_of_a_masked_models_stream) {
+    put_text("a.txt", "a b c a b c a b c a b c a b c a b c a b");
+    stc_dataset_options options = {1, 6, .tokenizer = wordpiece_tokenizer(), .masked = true};
+    int64_t tokens = stc_dataset_describe(must_open("a.txt", options)).tokens, inputs = 0;
+    options.val_split = 2;
+    for (int side = 0; side < 2; side++) {
+        options.held_out = side;
+        stc_dataset *dataset = must_open("a.txt", options);
+        int64_t rows = stc_dataset_describe(dataset).rows;
+        for (int64_t row = 0; row < rows; row++)
+            inputs += *(const int32_t *)batch_of(dataset, row, 1).tensors[2].data - 2;
+        cr_expect(!side || rows == 2);
+    }
+    cr_expect_eq(inputs, tokens);
 }
 
 Test(split, is_part_of_the_fingerprint) {
