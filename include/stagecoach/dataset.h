@@ -95,6 +95,8 @@ typedef struct stc_dataset_options {
     // that were packed beforehand.
     bool pack;
 
+    bool may_lack_columns; // see `columns`
+
     // NULL for a language model's rows. With a format, `row_length` or else `positions` only limits
     // each sequence, STC_OVERLONG_SPLIT cuts, and `masked` means nothing. `pack`, text files and
     // token files are refused.
@@ -112,7 +114,6 @@ typedef struct stc_dataset_options {
     // `may_lack_columns`.
     const char *columns;
     const char *columns_name; // what errors call it; ".columns"
-    bool may_lack_columns;
 
     // For stc_dataset_visit. Each line of a text file, unless it is blank, is a record with this
     // key.

@@ -27,7 +27,8 @@ static stc_status sort_files(const stc_sources *sources, stc_heap *heap, file_li
         for (int index = 0; index < each->corpus.file_count; index++)
             (void)STC_PUSH(heap, files, each->corpus.files[index]);
     STC_TRY(stc_heap_status(heap));
-    qsort(files->items, (size_t)files->count, sizeof *files->items, compare_identities);
+    if (files->items)
+        qsort(files->items, (size_t)files->count, sizeof *files->items, compare_identities);
     return STC_OK;
 }
 
@@ -43,7 +44,7 @@ static stc_status refuse_repeated_files(file_list files) {
 
 static bool was_read(file_list files, const char *path) {
     stc_source_file file = {0};
-    return stat(path, &file.opened) == 0 &&
+    return files.items && stat(path, &file.opened) == 0 &&
            bsearch(&file, files.items, (size_t)files.count, sizeof file, compare_identities);
 }
 
