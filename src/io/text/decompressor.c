@@ -42,6 +42,11 @@ static stc_status refuse_damage(const stc_decompressor *d, const char *cause) {
 // ---- The two libraries ----
 
 static stc_status advance_gzip(stc_decompressor *d, ZSTD_outBuffer *output) {
+    // Zeros may pad a member to a block's end, and gunzip passes over them too.
+    while (!d->is_within_frame && d->input.pos < d->input.size && !d->input_bytes[d->input.pos])
+        d->input.pos++;
+    if (!d->is_within_frame && d->input.pos == d->input.size)
+        return STC_OK;
     z_stream *stream = &d->gzip;
     stream->next_in = d->input_bytes + d->input.pos;
     stream->avail_in = (uInt)(d->input.size - d->input.pos);
@@ -139,7 +144,8 @@ stc_status stc_decompressor_read(stc_decompressor *d, int64_t position, int64_t 
 
 // pzstd starts with a frame that is to be skipped.
 static bool starts_as_zstd(const uint8_t *start) {
-    uint32_t magic = start[0] | start[1] << 8 | start[2] << 16 | (uint32_t)start[3] << 24;
+    uint32_t magic = (uint32_t)(start[0] | start[1] << 8 | start[2] << 16) | (uint32_t)start[3]
+                                                                                 << 24;
     return magic == ZSTD_MAGICNUMBER ||
            (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
 }

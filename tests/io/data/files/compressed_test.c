@@ -4,6 +4,7 @@
 #include "base/integer.h"
 
 #include <stdio.h>
+#include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -76,6 +77,15 @@ Test(compressed, a_file_is_known_by_its_start_whatever_its_name) {
     cr_expect_eq(fingerprint_of("parallel.jsonl.zst"), fingerprint_of("plain.jsonl.gz"));
 }
 
+Test(compressed, zeros_may_pad_a_member_of_gzip) {
+    put_text("a.txt", "abcd");
+    append_compressed("a.txt.gz", BYTES("ab"));
+    cr_assert_eq(truncate("a.txt.gz", 300000), 0);
+    append_compressed("a.txt.gz", BYTES("cd"));
+    cr_assert_eq(truncate("a.txt.gz", 300512), 0);
+    cr_expect_eq(fingerprint_of("a.txt.gz"), fingerprint_of("a.txt"));
+}
+
 Test(compressed, what_crosses_the_end_of_a_window_stays_whole) {
     enum { WINDOW = 1 << 20, SIZE = WINDOW + 64 };
     char *text = memset(scratch_keep(malloc(SIZE)), 'a', SIZE);
@@ -100,6 +110,7 @@ Test(compressed, a_file_that_is_cut_anywhere_or_damaged_is_refused_by_name) {
             put_bytes(path, bytes, kept);
             must_refuse(try_to_open(path, in_bytes()), with_ending(path, " is cut off"));
         }
+        bytes[size] = 'x';
         put_bytes(path, bytes, size + 1);
         must_refuse(try_to_open(path, in_bytes()), path);
         bytes[size - 6] ^= 1;
