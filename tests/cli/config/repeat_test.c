@@ -97,6 +97,17 @@ Test(repeat, a_run_that_got_more_steps_says_so_and_keeps_its_warm_up) {
     expect_repeated("run");
 }
 
+Test(repeat, so_does_one_whose_best_step_was_chosen_among_other_scores) {
+    stagecoach_json(TRAIN "--steps 4 --val-data text.txt --eval-every 1 --export-step best "
+                          "--save-every 2 --keep 9 --out whole");
+    copy_as_killed("whole", "run", 2);
+    stagecoach_json("train --resume --out run");
+    cr_expect(!config_has("other options"));
+    copy_as_killed("whole", "run", 2);
+    stagecoach_json("train --resume --out run --eval-every 4");
+    cr_expect(config_has("other options after step 2"));
+}
+
 Test(repeat, only_a_config_that_a_run_wrote_and_nobody_needs_is_replaced) {
     static const char own[] = "model: config.json\ndata: text.txt\nsteps: 1\n";
     put_text("own/config.yaml", own);

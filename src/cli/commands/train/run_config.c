@@ -108,13 +108,21 @@ static bool changes_rounding(const option *of, const settings *s) {
                          (of == OPTION_OF(shard_size) && s->shard_size));
 }
 
+// The scores so far were taken and judged by the earlier options.
+static bool chooses_the_step(const option *of, const settings *s) {
+    return (settings_export_best(s) || s->early_stopping_patience) &&
+           (of == OPTION_OF(eval_every) || of == OPTION_OF(early_stopping_patience) ||
+            of == OPTION_OF(early_stopping_threshold) ||
+            (of == OPTION_OF(val_data) && TYPED(s, val_data)));
+}
+
 void run_config_note_changes(run_config *config, const settings *s,
                              const checkpoint_metadata *earlier, int64_t step) {
     for (int index = 0; earlier->root && option_at(index); index++) {
         const option *each = option_at(index);
         bool is_allowed = option_is_fixed_on_resume(each) && allowed_changes_include(s, each);
         bool counts = is_allowed || each == OPTION_OF(steps) || each == OPTION_OF(exact) ||
-                      changes_rounding(each, s);
+                      changes_rounding(each, s) || chooses_the_step(each, s);
         if (counts && (each->by_content || metadata_differ(earlier, each, s)))
             config->changed_after = step;
     }
