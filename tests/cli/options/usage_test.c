@@ -17,6 +17,13 @@ Test(usage, with_no_subcommand_the_overview_goes_to_stderr) {
     cr_expect_str_eq(bare.err, asked.out);
 }
 
+Test(usage, a_long_option_does_not_run_into_its_text) {
+    const char *help = stagecoach("train --help").out;
+    for (const char *line = help; (line = strstr(line, "\n  --")); line++)
+        cr_expect(strcspn(line + 1, "\n") < 32 || (line[24] == ' ' && line[25] != ' '), "%.40s",
+                  line + 1);
+}
+
 Test(usage, help_lists_the_options_that_apply_within_eighty_columns) {
     static const char *const commands[][3] = {
         {"train", "(default: cosine)", "--prompt"}, {"eval", "--batch-size N", "--lr"},

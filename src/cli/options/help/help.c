@@ -39,9 +39,14 @@ static void print_wrapped(FILE *stream, int column, const char *text) {
     fputc('\n', stream);
 }
 
+// An option that reaches into the column of the texts has a line to itself.
 static void print_option(FILE *stream, const char *name, const char *placeholder,
                          const char *text) {
-    print_wrapped(stream, fprintf(stream, "  --%s %s", name, placeholder ? placeholder : ""), text);
+    int column = fprintf(stream, "  --%s%s%s", name, placeholder && *placeholder ? " " : "",
+                         placeholder ? placeholder : "");
+    if (column >= HELP_COLUMN)
+        fputc('\n', stream);
+    print_wrapped(stream, column < HELP_COLUMN ? column : 0, text);
 }
 
 option_text help_describe(const option *each) {
