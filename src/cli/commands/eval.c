@@ -51,6 +51,7 @@ static stc_status prepare(engine *e, settings *s, batches *out_data) {
                         "the task %s compares --model with the model that it was trained from; add "
                         "--reference MODEL",
                         s->task);
+    STC_TRY(engine_fix_chat_date(e, s, s->chat_date));
     STC_TRY(data_open_given(e, s, &out_data->dataset, &(uint64_t){0}));
     data_adopt(e, s, out_data->dataset);
     STC_TRY(data_check_start(e, "--data", out_data->dataset, 0, s->batch_size, INT64_MAX));

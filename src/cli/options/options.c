@@ -41,8 +41,8 @@ static const char *fixed_option_name(int index) {
 
 static const option options[] = {
     {"config", SETS(config, NAME), FOR_TOKENS, "FILE",
-     "take options from a YAML file, by their names; the command line wins, and there --no-pack "
-     "or the like turns a flag off", ON_RESUME(FORGETS), OF_ONE_START, .is_transient = true,
+     "take options from a YAML file, by their names; the command line wins, and --no-FLAG turns off "
+     "a flag of the file's", ON_RESUME(FORGETS), OF_ONE_START, .is_transient = true,
      .local = true},
 
     {"model", SETS(model, NAME), FOR_TOKENS, "MODEL",
@@ -71,9 +71,9 @@ static const option options[] = {
      "how chats are laid out: chatml or llama3, whose markers training adds, or a file of Jinja",
      .resolved = "the model's", .known_word_at = option_chat_template_at, .path = PATH_READ,
      .by_content = true},
-    {"chat-date", SETS(chat_date, NAME), FOR_TRAIN, "DATE",
+    {"chat-date", SETS(chat_date, NAME), FOR_DATA, "DATE",
      "for a chat template that writes the date, as '26 Jul 2024'",
-     .resolved = "the day that the run begins", ON_RESUME(FORGETS)},
+     .resolved = "the day that the run or the evaluation begins", ON_RESUME(FORGETS)},
     {"add-tokens", SETS(add_tokens, GLOBS), FOR_TRAIN | FOR_TOKENIZE, "TOKEN...",
      "make each of these words one token, with a new row of the embedding; it may repeat"},
     {"freeze", SETS(freeze, GLOBS), FOR_TRAIN, "GLOB",
@@ -103,14 +103,15 @@ static const option options[] = {
      .resolved = "what the adapter names", ON_RESUME(FORGETS), .local = true},
 
     {"data", SETS(data, PATHS), FOR_ROWS, "PATH...",
-     "text, records in JSON, CSV, Parquet or Arrow, or .bin tokens: a file, several, or a folder",
+     "text, records in JSON, CSV, TSV, Parquet or Arrow, or .bin tokens: a file, several, or a "
+     "folder; text formats may be in gzip or zstd",
      .heading = "Data", .path = PATH_READ, .by_content = true},
     {"text", SETS(prompt, TEXT), FOR_TOKENIZE, "TEXT",
      "what to encode, in place of --data", .excludes = "data"},
     {"chat", SETS(chat, FLAG), FOR_TOKENIZE, NULL,
      "lay --text out as a user's turn, as generate does"},
     {"val-data", SETS(val_data, PATHS), FOR_TRAIN, "PATH...",
-     "held-out data, scored at the end of the run", ON_RESUME(AS_GIVEN),
+     "held-out data, scored at the start and the end of the run", ON_RESUME(AS_GIVEN),
      .path = PATH_READ},
     {"val-split", SETS(val_split, NUMBER), FOR_ROWS, "SIZE",
      "hold out this share of --data, as 0.05, or so many records, drawn from --seed; eval scores "
@@ -184,12 +185,22 @@ static const option options[] = {
     {"muon-lr-factor", SETS(muon_lr_factor, NUMBER), FOR_TRAIN, "X",
      "Muon's rate, as a multiple of AdamW's", .initial = "1", POSITIVE},
 
+    {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME|epoch",
+     "also score the held-out data after this many steps, a time such as 30m, or each epoch",
+     .heading = "Evaluation", ON_RESUME(AS_GIVEN), .known_words = "epoch"},
+    {"early-stopping-patience", SETS(early_stopping_patience, INTEGER), FOR_TRAIN, "N",
+     "end the run once this many evaluations in a row have not lowered the held-out loss; 0 for "
+     "never", .initial = "0", BETWEEN(0, 1e12), ON_RESUME(AS_GIVEN)},
+    {"early-stopping-threshold", SETS(early_stopping_threshold, NUMBER), FOR_TRAIN, "X",
+     "an evaluation must lower that loss by more than this to count", .initial = "0", NOT_NEGATIVE,
+     ON_RESUME(AS_GIVEN)},
+
     {"prompt", SETS(prompt, TEXT), FOR_GENERATE, "TEXT",
      "the text to continue", .heading = "Sampling", .resolved = "the start of a text"},
     {"prompts", SETS(prompts, NAME), FOR_GENERATE, "FILE",
      "many prompts, as lines of text or as records; each result is a line of JSON",
      .path = PATH_READ, .by_content = true, .excludes = "prompt"},
-    {"columns", SETS(columns, NAME), FOR_GENERATE, "PAIRS",
+    {"columns", SETS(columns, NAME), FOR_GENERATE, "KEY=COLUMN",
      "which column of --prompts is which key, as prompt=question"},
     {"batch-size", SETS(batch_size, INTEGER), FOR_GENERATE, "N",
      "the prompts of --prompts that are continued together", .initial = "16", BETWEEN(1, 1 << 16)},
@@ -354,15 +365,6 @@ static const option options[] = {
      "replace the model that --out holds"},
     {"overwrite", SETS(overwrite, FLAG), FOR_TOKENIZE, NULL,
      "replace the file that --out names"},
-    {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME|epoch",
-     "also score --val-data after this many steps, a time such as 30m, or each epoch",
-     ON_RESUME(AS_GIVEN), .known_words = "epoch"},
-    {"early-stopping-patience", SETS(early_stopping_patience, INTEGER), FOR_TRAIN, "N",
-     "end the run once this many evaluations in a row have not lowered the held-out loss; 0 for "
-     "never", .initial = "0", BETWEEN(0, 1e12), ON_RESUME(AS_GIVEN)},
-    {"early-stopping-threshold", SETS(early_stopping_threshold, NUMBER), FOR_TRAIN, "X",
-     "an evaluation must lower that loss by more than this to count", .initial = "0", NOT_NEGATIVE,
-     ON_RESUME(AS_GIVEN)},
     {"no-tensorboard", SETS(no_tensorboard, FLAG), FOR_TRAIN, NULL,
      "write no event files for TensorBoard", ON_RESUME(AS_GIVEN)},
     {"trace", SETS(trace, NAME), FOR_TRAIN, "FILE",

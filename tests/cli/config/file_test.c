@@ -112,6 +112,35 @@ Test(config_file, the_other_subcommands_take_what_they_share_with_train) {
                      stagecoach("generate --model run/model --prompt the --max-new-tokens 3").out);
 }
 
+Test(config_file, they_use_the_trained_models_tokenizer_and_skip_what_is_about_the_runs_data) {
+    put_text("tokenizer_default.jinja",
+             "{{ strftime_now('%%d') }}{%% for m in messages %%}{{ m.role[0] }}:{{ m.content }}<e>"
+             "{%% endfor %%}{%% if add_generation_prompt %%}a:{%% endif %%}");
+    const char *chat = "{\"turns\": [{\"role\": \"user\", \"content\": \"hi\"}, "
+                       "{\"role\": \"assistant\", \"content\": \"ho\"}]}\n";
+    put_text("a.jsonl", "%s%s%s", chat, chat, chat);
+    put_text("a.yaml", "model: config.json\ntokenizer: bytes\nadd_tokens: <e>\ndata: a.jsonl\n"
+                       "chat_template: tokenizer_default.jinja\nchat_date: 01 Jul 2024\n"
+                       "columns: {messages: turns}\nval_split: 1\nseq_len: 13\nlr: 0.01\n");
+    double loss = NUMBER_AT(stagecoach_json("train --config a.yaml --out run"), "val_loss");
+    const char *eval = "eval --config run/config.yaml --model run/model";
+    cr_expect_eq(NUMBER_AT(stagecoach_json("%s", eval), "loss"), loss);
+    put_text("b.yaml", "model: run/model\ndata: a.jsonl\ncolumns: {messages: turns}\nval_split: 1\n"
+                       "chat_date: 02 Jul 2024\n");
+    cr_expect_neq(NUMBER_AT(stagecoach_json("eval --config b.yaml"), "loss"), loss);
+
+    put_text("p.jsonl", "{\"prompt\": \"<e>the_quick_brown\"}\n");
+    static const char *const asked[] = {"--prompt <e>the_quick_brown", "--prompts p.jsonl"};
+    for (int index = 0; index < STC_COUNT(asked); index++) {
+        const char *line = "generate --model run/model --max-new-tokens 4";
+        outcome ended = stagecoach("%s %s --config run/config.yaml", line, asked[index]);
+        cr_expect(ended.status == 0 && !strstr(ended.err, "warning"), "%s", ended.err);
+        cr_expect_str_eq(ended.out, stagecoach("%s %s", line, asked[index]).out);
+    }
+    cr_expect_str_eq(stagecoach("tokenize --config run/config.yaml --text a<e>").out,
+                     stagecoach("tokenize --model run/model --text a<e>").out);
+}
+
 Test(config_file, held_out_data_and_weights_work_from_a_file_and_from_the_runs) {
     FILE *file = fopen("a.jsonl", "we");
     cr_assert(file);

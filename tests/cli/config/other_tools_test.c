@@ -80,16 +80,19 @@ Test(other_tools, a_command_line_gets_all_its_answers_at_once) {
 Test(other_tools, so_does_a_file_also_for_keys_that_mean_something_else_here) {
     put_text("a.yaml", "base_model: owner/name\ndatasets:\n  - path: a.jsonl\n    type: alpaca\n"
                        "sequence_len: 512\nlora_alpha: 16\nmicro_batch_size: 2\nwandb_name:\n"
-                       "optimizer: adamw_torch\nchat_template: tokenizer_default\n");
+                       "optimizer: adamw_torch\nchat_template: tokenizer_default\n"
+                       "load_in_8bit: false\nwandb_project: x\n");
     outcome ended = stagecoach("train --config a.yaml");
     static const char *const answers[] = {
         "a.yaml:1: base_model means something else here; use model,",
         "a.yaml:2: datasets is another tool's; use data,",
         "a.yaml:5: sequence_len is another tool's; use seq_len\n",
         "a.yaml:7: micro_batch_size means something else here; use batch_size,",
-        "a.yaml:8: wandb_name is another tool's; nothing is uploaded",
+        "a.yaml:8: wandb_name is another tool's, and is empty; remove it\n",
         "a.yaml:9: optimizer has another tool's value, 'adamw_torch'; use adamw",
-        "a.yaml:10: chat_template has another tool's value, 'tokenizer_default'; leave it out"};
+        "a.yaml:10: chat_template has another tool's value, 'tokenizer_default'; leave it out",
+        "a.yaml:11: load_in_8bit is another tool's; remove it, or to turn that on use quantize",
+        "a.yaml:12: wandb_project is another tool's; nothing is uploaded"};
     cr_expect(ended.status == 2 && occurrences(ended.err, "\n") == STC_COUNT(answers));
     for (int index = 0; index < STC_COUNT(answers); index++)
         cr_expect(strstr(ended.err, answers[index]), "%s", ended.err);

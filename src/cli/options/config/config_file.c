@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 // ---- Reading ----
 
@@ -87,14 +88,24 @@ static void add_bad_value(const application *a, const entry *at, stc_status stat
     stc_status_free(status);
 }
 
+static bool is_false(const json_t *value) {
+    return json_is_string(value) && strcasecmp(json_string_value(value), "false") == 0;
+}
+
 static void add_unknown_key(const application *a, const entry *at) {
     const char *answer = other_tools_answer(at->name.text);
     stc_short_text nearest = names_suggest(at->name.text, a->chosen->mask);
     char cause[512];
     if (names_find(at->name.text, ~0).of)
         snprintf(cause, sizeof cause, "does not apply to '%s'; remove it", a->chosen->name);
+    else if (answer && !at->flaw && config_value_is_empty(at->value))
+        snprintf(cause, sizeof cause, "is another tool's, and is empty; remove it");
     else if (answer)
-        snprintf(cause, sizeof cause, "is another tool's; %s", answer);
+        snprintf(cause, sizeof cause, "is another tool's; %s%s",
+                 is_false(at->value) && strncmp(answer, "use ", 4) == 0
+                     ? "remove it, or to turn that on "
+                     : "",
+                 answer);
     else if (nearest.text[0])
         snprintf(cause, sizeof cause, "is no option; did you mean --%s?", nearest.text);
     else
@@ -118,11 +129,32 @@ static option_name find_option(const application *a, const entry *at) {
                                                      : names_find(at->name.text, plan_command.mask);
 }
 
-// A run's share of held-out data is not meant for other data that eval is given.
+// As generate's --batch-size, which counts prompts, and its --seq-len, which would cut them.
+static bool is_namesake(const option *of) {
+    const option *of_train = names_find(of->name, FOR_TRAIN).of;
+    return of_train && of_train != of;
+}
+
+// What a file of train's says of its own start or its own data, and another subcommand must not
+// take for its own. The trained model has its tokenizer and template, with the tokens that were
+// added.
+static bool is_only_for_the_run(const application *a, const option *of) {
+    const settings *s = a->settings;
+    bool is_template = of == OPTION_OF(chat_template);
+    if (!a->is_of_train)
+        return false;
+    if (a->chosen->mask & FOR_GENERATE)
+        return is_namesake(of) || of == OPTION_OF(tokenizer) || is_template;
+    if (a->chosen->mask & FOR_EVAL)
+        return of == OPTION_OF(tokenizer) ||
+               (of == OPTION_OF(val_split) && a->typed[OPTION_OF(data) - option_at(0)]);
+    if (a->chosen->mask & FOR_TOKENIZE && s->prompt)
+        return of->shapes_rows || of->task || of == OPTION_OF(task) || of == OPTION_OF(val_split) ||
+               (is_template && !s->chat);
+    return false;
+}
+
 static bool yields_to_command_line(const application *a, const option *of) {
-    if (a->is_of_train && a->chosen->mask & FOR_EVAL && of == OPTION_OF(val_split) &&
-        a->typed[OPTION_OF(data) - option_at(0)])
-        return true;
     for (int index = 0; option_at(index); index++)
         if (a->typed[index] &&
             (option_at(index) == of || value_displaces(option_at(index), of, a->settings)))
@@ -173,7 +205,8 @@ static void note_place(settings *s, const option *of, const entry *at) {
 static void take_value(application *a, const entry *at, option_name found) {
     settings *s = a->settings, unused = {0};
     const option *of = found.of;
-    bool is_taken = is_meant_for(a->chosen, of) && !yields_to_command_line(a, of);
+    bool is_taken = is_meant_for(a->chosen, of) && !is_only_for_the_run(a, of) &&
+                    !yields_to_command_line(a, of);
     add_bad_value(a, at,
                   config_value_parse(of, found.is_negated, at->value, is_taken ? s : &unused));
     value_release(of, &unused);

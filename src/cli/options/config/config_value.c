@@ -66,7 +66,7 @@ static stc_status parse_flag(const option *of, bool is_negated, const char *word
 
 // An option's placeholder in --help tells whether its value has parts.
 static bool has_pairs(const option *of) {
-    return strstr(of->placeholder, "PAIRS") || strchr(of->placeholder, '=');
+    return strchr(of->placeholder, '=');
 }
 
 static bool has_parts(const option *of) {
