@@ -2,6 +2,10 @@
 #include "cli/command.h"
 #include "io/data/toy_tokenizers.h"
 
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
 COMMAND_SUITE(prompts);
 
 static json_t *results_of(outcome ended) {
@@ -100,6 +104,32 @@ Test(prompts, held_out_chats_are_answered_without_their_last_reply) {
               "line 2: a system prompt has no place");
 }
 
+static void put_prompts(int count) {
+    FILE *file = fopen("many.txt", "we");
+    for (int line = 0; line < count; line++)
+        fputs("a\n", file);
+    fclose(file);
+}
+
+Test(prompts, a_signal_leaves_whole_batches) {
+    const char *line = "generate --model config.json --prompts many.txt --threads 1 --batch-size 7 "
+                       "--max-new-tokens 200";
+    put_prompts(100000);
+    pid_t process = stagecoach_start(line, NULL);
+    for (int tries = 0; tries < 12000; tries++) {
+        if (exists(".stdout") && *contents_of(".stdout", NULL))
+            break;
+        usleep(10000);
+    }
+    kill(process, SIGINT);
+    outcome ended = stagecoach_wait(process);
+    cr_expect_eq(ended.status, 128 + SIGINT, "%s", ended.err);
+    int count = occurrences(ended.out, "\n");
+    cr_assert(count && count % 7 == 0, "%d lines", count);
+    put_prompts(count);
+    cr_expect_str_eq(stagecoach("%s", line).out, ended.out);
+}
+
 Test(prompts, what_cannot_be_continued_is_refused_before_any_text) {
     put_text("a.txt", "a\n");
     put_text("two.txt", "a\nb\n");
@@ -107,7 +137,9 @@ Test(prompts, what_cannot_be_continued_is_refused_before_any_text) {
     put_text("latin.txt", "a\n\xe9\n");
     put_text("other.jsonl", "{\"prompt\": \"a\"}\n{\"question\": \"b\"}");
     put_text("number.jsonl", "{\"prompt\": 1}");
+    put_text("quoted.jsonl", "{\"prompt\": \"a\", \"messages\": \"[]\"}");
     static const char *const cases[][2] = {
+        {"--prompts quoted.jsonl", "quoted.jsonl, line 1: \"messages\""},
         {"--prompts a.txt --prompt a", "exclude each other"},
         {"--batch-size 2", "add --prompts"},
         {"--prompts none.txt", "none.txt"},

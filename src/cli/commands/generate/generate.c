@@ -130,7 +130,6 @@ static stc_status print_json(const continuation *c, json_t *asked) {
         c->ended));
 }
 
-// Of a file, a text that a signal cut short would pass for a result.
 static stc_status print_results(generator *g, int64_t first) {
     const settings *s = g->settings;
     STC_TRY(batch_finish(&g->batch));
@@ -139,7 +138,7 @@ static stc_status print_results(generator *g, int64_t first) {
         putchar('\n');
     else if (!s->prompts)
         STC_TRY(print_json(g->batch.rows, NULL));
-    for (int64_t row = 0; s->prompts && !signals_received() && row < g->batch.count; row++)
+    for (int64_t row = 0; s->prompts && row < g->batch.count; row++)
         STC_TRY(print_json(&g->batch.rows[row],
                            json_array_get(g->prompts.texts, (size_t)(first + row))));
     return flush_output();
@@ -159,16 +158,22 @@ static stc_status continue_batch(generator *g, int64_t first) {
     int64_t most =
         has_encoder(&g->engine) ? smaller(s->seq_len, s->max_new_tokens) : s->max_new_tokens;
     STC_TRY(stc_group_settle(world, batch_fill(&g->batch, first)));
+    // Of a file, a text that a signal cut short would pass for a result, so none is worth the wait.
+    if (s->prompts)
+        signals_stop_deferring();
     for (int64_t added = 0; added < most && !batch_has_ended(&g->batch); added++) {
         STC_TRY(signals_share(world));
+        if (signals_received() && s->prompts)
+            return STC_OK;
         if (signals_received())
             break;
         STC_TRY(stc_group_settle(world, add_and_stream(g)));
     }
     for (int64_t row = 0; most < s->max_new_tokens && row < g->batch.count; row++)
         g->cut_replies += !g->batch.rows[row].ended;
-    STC_TRY(signals_share(world));
-    return stc_group_settle(world, print_results(g, first));
+    signals_defer();
+    STC_TRY(stc_group_settle(world, print_results(g, first)));
+    return signals_share(world);
 }
 
 static stc_status generate(generator *g) {
@@ -182,7 +187,6 @@ static stc_status generate(generator *g) {
     progress shown = progress_start("batch", "token", 0, batches);
     for (int64_t index = 0; index < batches; index++) {
         STC_TRY(continue_batch(g, index * s->batch_size));
-        STC_TRY(signals_share(g->engine.world));
         if (signals_received())
             return STC_OK;
         if (batches > 1 && !isatty(STDOUT_FILENO))

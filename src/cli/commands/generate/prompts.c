@@ -130,10 +130,14 @@ static stc_status add_turns(const reading *r, stc_record *record, const char *ke
 // Sets such as UltraChat repeat their first turn as a text, and then the turns count.
 static bool add_record(stc_record *record, void *context) {
     static const char *const keys[] = {"messages", "conversations", "prompt", "text"};
+    enum { KEYS_OF_TURNS = 2 };
     int index = 0;
     while (index + 1 < STC_COUNT(keys) && !stc_record_has(record, keys[index]))
         index++;
     bool has_turns = stc_record_kind_of(record, keys[index]) == STC_KEY_LIST;
+    if (!has_turns && index < KEYS_OF_TURNS)
+        return stc_record_check(
+            record, stc_fail(STC_INVALID, "\"%s\" must be a list of turns", keys[index]));
     return stc_record_check(record,
                             (has_turns ? add_turns : add_text)(context, record, keys[index]));
 }
