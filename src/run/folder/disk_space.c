@@ -121,11 +121,11 @@ stc_status stc_check_disk_space(const stc_run *run) {
     if (peak_bytes(usage, saves) > for_steps.free_bytes)
         return refuse(run, checkpoints.text, peak_bytes(usage, saves), for_steps, steps);
 
-    // The best step outlives `keep`, and neither saves by the clock nor those of the best can be
-    // counted beforehand.
-    usage.free_slots += loop->eval_every.steps || loop->eval_every.seconds > 0;
+    // The best step outlives `keep`, and only saves at a count of steps have been counted.
+    usage.free_slots +=
+        stc_interval_follows_steps(loop->eval_every) || loop->eval_every.seconds > 0;
     usage.frozen_bytes = (double)shared; // a resumed run may have to write them once more
-    bool may_save_more = loop->save_every.seconds > 0 || loop->export_best;
+    bool may_save_more = !loop->save_every.steps || loop->export_best;
     double most = peak_bytes(usage, saves > 0 && may_save_more ? INFINITY : saves);
     if (most > for_steps.free_bytes)
         stc_run_warn(&run->options,

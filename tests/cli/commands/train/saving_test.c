@@ -148,7 +148,10 @@ Test(saving, a_disk_that_is_too_small_is_refused_before_step_1, .fini = unmount)
     must_fail(stagecoach(TRAIN "--save-every 1 --out run"), 2,
               "has 800.0 KiB free, but the run needs");
     cr_expect_not(exists("run/metrics.jsonl"));
-    outcome ended = stagecoach(TRAIN "--out run");
+    outcome ended = stagecoach(TRAIN "--save-every epoch --steps 1 --out run/epochs");
+    cr_expect(ended.status == 0 && strstr(ended.err, "but a long run will need"), "%s", ended.err);
+    must_run("rm", "-r run/epochs");
+    ended = stagecoach(TRAIN "--out run");
     cr_expect(ended.status == 0 && strstr(ended.err, "but a long run will need"), "%s", ended.err);
     stagecoach_json(RESUME "--steps 12 --save-every 1 --keep 1");
 }
