@@ -49,7 +49,7 @@ static stc_status fail(stc_run *run, stc_status cause) {
     if (run->has_lost_folder)
         return cause;
     if (stc_last_step(run) && !run->loop.no_checkpoints) {
-        if (!run->has_failed_to_save)
+        if (!run->must_not_save)
             save_what_is_sound(run, cause);
         cause = stc_run_files_name_paths(&run->folder, name_saved_steps(run, cause));
     }
@@ -91,13 +91,15 @@ static stc_status summarize(stc_run *run) {
     return stc_print_summary(run, own, &run->summary);
 }
 
-// The summary is written last, so beside a finished one the report is final. That is kept, since a
-// start with no steps could not draw its timeline again.
+// The summary is written last, so beside a finished one the report is final, unless model/ is now
+// another step. That is kept, since a start with no steps could not draw its timeline again.
 static stc_status write_results(void *context) {
     const stc_run *run = context;
     json_t *earlier = NULL;
     STC_TRY(stc_json_read_if_valid(run->folder.summary_path.text, &earlier));
+    int64_t model_step = json_integer_value(json_object_get(earlier, "model_step"));
     bool has_final_report = json_is_true(json_object_get(earlier, "finished")) &&
+                            (!model_step || model_step == run->state.model_step) &&
                             stc_path_look(run->folder.report_path.text) == STC_PATH_FILE;
     json_decref(earlier);
     if (!has_final_report)

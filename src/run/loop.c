@@ -204,8 +204,9 @@ static stc_status reopen_metrics(const reopening *asked) {
     STC_TRY(stc_metrics_open(log, step, !asked->has_evaluated));
     if (log->last_step < step)
         STC_TRY(stc_metrics_append(log, &run->state.totals.last));
-    STC_TRY(
-        stc_loss_monitor_read(&run->monitor, log->path.text, run->folder.checkpoints_path.text));
+    run->monitor = stc_loss_monitor_start(&run->loop); // the log repeats what it has heard
+    STC_TRY(stc_loss_monitor_read(&run->monitor, log->path.text, run->folder.checkpoints_path.text,
+                                  run->loop.export_best ? model_step : 0));
     bool results_stand = stc_has_no_steps_left(run) && !asked->has_evaluated;
     return results_stand ? STC_OK : stc_run_files_remove_results(&run->folder);
 }
@@ -230,11 +231,11 @@ static stc_status complete_resumed_step(stc_run *run) {
         step && isnan(run->state.totals.last.val_loss) && loop->eval_batches &&
         (step == loop->steps || (stc_interval_follows_steps(loop->eval_every) &&
                                  stc_interval_is_due(loop, loop->eval_every, step, 0)));
+    run->monitor = stc_loss_monitor_start(loop);
     if (lacks_evaluation)
         STC_TRY(stc_validate(run, INFINITY));
 
     stc_group *world = run->options.world;
-    run->monitor = stc_loss_monitor_start(loop);
     STC_TRY(stc_group_run_on_rank_0(world, "opening the metrics", reopen_logs,
                                     &(reopening){run, lacks_evaluation}));
     return stc_group_share(world, "the losses so far", &run->monitor, sizeof run->monitor);

@@ -1,5 +1,6 @@
 #include "run/loss_monitor.h"
 
+#include "base/folder.h"
 #include "run/folder/checkpoints.h"
 #include "run/metrics.h"
 
@@ -71,10 +72,7 @@ bool stc_loss_monitor_is_best(const stc_loss_monitor *m, int64_t step, double va
            (!m->best_step || best_is_of_other_data(m, step) || val_loss < m->best_val_loss);
 }
 
-void stc_loss_monitor_add_save(stc_loss_monitor *m, int64_t step, double val_loss) {
-    m->saved_step = step;
-    if (m->sound_step == step)
-        m->good_step = step;
+static void add_candidate(stc_loss_monitor *m, int64_t step, double val_loss) {
     if (best_is_of_other_data(m, step)) {
         m->former_best_step = m->best_step;
         m->best_step = 0;
@@ -85,9 +83,17 @@ void stc_loss_monitor_add_save(stc_loss_monitor *m, int64_t step, double val_los
     }
 }
 
+void stc_loss_monitor_add_save(stc_loss_monitor *m, int64_t step, double val_loss) {
+    m->saved_step = step;
+    if (m->sound_step == step)
+        m->good_step = step;
+    add_candidate(m, step, val_loss);
+}
+
 typedef struct replay {
     stc_loss_monitor *monitor;
     const char *checkpoints;
+    int64_t model_step;
     int64_t next_saved; // 0 past the last
 } replay;
 
@@ -107,23 +113,33 @@ static void add_unlogged_save(const replay *r) {
     stc_saved_close(saved);
 }
 
-static void add_line(void *context, int64_t step, const char *line) {
-    replay *r = context;
+static void add_saves_before(replay *r, int64_t step) {
     while (r->next_saved && r->next_saved < step) {
         if (r->next_saved != r->monitor->saved_step)
             add_unlogged_save(r);
         r->next_saved = stc_checkpoints_next(r->checkpoints, r->next_saved);
     }
+}
+
+static void add_line(void *context, int64_t step, const char *line) {
+    replay *r = context;
+    add_saves_before(r, step);
     double val_loss = stc_metrics_number(line, "", "val_loss");
     stc_loss_monitor_add(r->monitor, step, stc_metrics_loss(line));
     stc_loss_monitor_add_evaluation(r->monitor, step, val_loss);
     if (r->next_saved == step)
         stc_loss_monitor_add_save(r->monitor, step, val_loss);
+    else if (r->model_step == step)
+        add_candidate(r->monitor, step, val_loss);
 }
 
-stc_status stc_loss_monitor_read(stc_loss_monitor *m, const char *log, const char *checkpoints) {
-    replay r = {m, checkpoints, stc_checkpoints_next(checkpoints, 0)};
-    return stc_metrics_read_lines(log, add_line, &r);
+stc_status stc_loss_monitor_read(stc_loss_monitor *m, const char *log, const char *checkpoints,
+                                 int64_t model_step) {
+    replay r = {m, checkpoints, model_step, stc_checkpoints_next(checkpoints, 0)};
+    if (!stc_path_is_absent(log))
+        STC_TRY(stc_metrics_read_lines(log, add_line, &r));
+    add_saves_before(&r, INT64_MAX);
+    return STC_OK;
 }
 
 bool stc_loss_monitor_suspects(const stc_loss_monitor *m, int64_t step) {

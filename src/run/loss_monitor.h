@@ -44,8 +44,9 @@ bool stc_loss_monitor_is_best(const stc_loss_monitor *m, int64_t step, double va
 void stc_loss_monitor_add_save(stc_loss_monitor *m, int64_t step, double val_loss);
 
 // Adds what a run did before it was resumed, from its log and its folder of saved steps.
+// `model_step`, unless it is 0, can be the best even if it is no longer among those.
 STC_MUST_USE stc_status stc_loss_monitor_read(stc_loss_monitor *m, const char *log,
-                                              const char *checkpoints);
+                                              const char *checkpoints, int64_t model_step);
 
 // Whether the loss has stayed above the limit for longer than a spike lasts.
 bool stc_loss_monitor_suspects(const stc_loss_monitor *m, int64_t step);

@@ -28,7 +28,8 @@ struct stc_run {
 
     // From stc_run_train on.
     bool sets_rate, checks_last_update;
-    bool has_skipped, evaluation_was_interrupted, has_failed_to_save;
+    bool has_skipped, evaluation_was_interrupted;
+    bool must_not_save; // a save has failed, or the weights are no longer the last step's
     stc_trainer *trainer;
     stc_loop_options loop;
     stc_rate_schedule rates;

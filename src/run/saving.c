@@ -42,7 +42,7 @@ static stc_status end_save(stc_run *run, stc_status outcome) {
     stc_run_state *state = &run->state;
     int64_t step = state->saving_step;
     state->saving_step = 0;
-    run->has_failed_to_save |= outcome != STC_OK;
+    run->must_not_save |= outcome != STC_OK;
     STC_TRY(outcome);
 
     bool is_first = state->saved_step < state->first_step;
@@ -162,10 +162,20 @@ static stc_status write_last_step(const stc_run *run) {
     return status;
 }
 
+// Once its checkpoint has been removed or damaged, model/ is all that is left of a step.
 static stc_status write_best_step(stc_run *run, int64_t step) {
     stc_saved *saved = NULL;
     stc_status status = open_step(run, step, &saved);
-    if (stc_status_code(status) == STC_DAMAGED)
+    stc_code code = stc_status_code(status);
+    if (step == run->state.model_step && (code == STC_INVALID || code == STC_DAMAGED)) {
+        stc_status_free(status);
+        stc_run_warn(&run->options,
+                     "the checkpoint of step %" PRId64
+                     ", the best, cannot be read; model/ holds that step, and stays as it is",
+                     step);
+        return STC_OK;
+    }
+    if (code == STC_DAMAGED)
         return stc_status_append(status, "; that was the best step, so move it away to export the "
                                          "best of the others");
     if (!status)

@@ -143,6 +143,72 @@ Test(best_step, other_held_out_data_starts_the_count_and_the_best_anew) {
     cr_expect(second.state.model_step == 6 && !second.state.stopped_early);
 }
 
+Test(best_step, the_model_outlives_its_checkpoint_until_a_step_beats_it) {
+    toy_run first = patient_run("run", 2), damaged = first, removed = first;
+    must_succeed(toy_run_start(&first));
+    put_text("run/checkpoints/step-4/manifest.json", "{");
+    must_succeed(toy_run_start(&damaged));
+    expect_end(&damaged, 6, 4);
+    must_succeed(stc_saved_remove("run/checkpoints/step-4"));
+    must_succeed(toy_run_start(&removed));
+    expect_end(&removed, 6, 4);
+    cr_expect(strstr(removed.warnings, "model/ holds that step"), "%s", removed.warnings);
+
+    toy_run longer = patient_run("run", 0);
+    must_succeed(toy_run_start(&longer));
+    expect_end(&longer, 8, 7);
+}
+
+static bool report_says(const char *words) {
+    return strstr(contents_of("run/report.html", NULL), words);
+}
+
+Test(best_step, the_report_names_the_step_that_the_model_has_now) {
+    toy_run stopped = patient_run("run", 2), best = stopped, last = stopped;
+    stopped.stop_after = 5;
+    must_succeed(toy_run_start(&stopped));
+    cr_expect(report_says("The model is that of step 4"));
+    must_succeed(toy_run_start(&best));
+    cr_expect(report_says("The model is that of step 4"));
+    last.loop.export_best = false;
+    must_succeed(toy_run_start(&last));
+    cr_expect(last.state.model_step == 6 && !report_says("The model is that of"));
+}
+
+static stc_status refuse_step_6_once(void *context, const char **out_json) {
+    static bool has_refused;
+    *out_json = NULL;
+    if (((const toy_run *)context)->state.totals.last.step != 6 || has_refused)
+        return STC_OK;
+    has_refused = true;
+    return stc_fail(STC_FAILED, "not just now");
+}
+
+Test(best_step, a_failure_at_the_end_does_not_save_the_best_weights_as_the_last_step) {
+    toy_run failing = patient_run("run", 2), longer = patient_run("run", 0);
+    failing.loop.checkpoint_metadata = refuse_step_6_once;
+    must_fail_with(toy_run_start(&failing), STC_FAILED, "not just now");
+    cr_expect(same_contents("run/model/model.safetensors", model_after(4).text));
+    must_succeed(toy_run_start(&longer));
+    expect_end(&longer, 8, 7);
+}
+
+static void expect_no_end_before_step_3(toy_run *toy, stc_run_event event,
+                                        const stc_run_state *state) {
+    note_step(toy, event, state);
+    cr_expect(state->totals.last.step >= 3 || (!state->finished && !state->stopped_early));
+}
+
+Test(best_step, an_evaluation_that_is_made_up_for_counts_once) {
+    toy_run first = patient_run("run", 1), second = first;
+    first.stop_after = 2;
+    second.listen = expect_no_end_before_step_3;
+    must_succeed(toy_run_start(&first));
+    cr_assert(isnan(first.state.totals.last.val_loss));
+    must_succeed(toy_run_start(&second));
+    expect_end(&second, 3, 2);
+}
+
 Test(best_step, options_that_cannot_choose_a_step_are_refused) {
     toy_run by_clock = patient_run("run", 2), unsaved = patient_run("run", 0);
     by_clock.loop.eval_every = (stc_interval){.seconds = 1};

@@ -148,7 +148,7 @@ static void read_choice_of_step(settings *s, const stc_saved *newest, int64_t *o
 // choice holds only where it can, as for its model/.
 static stc_status choose_step(settings *s, const char *source, stc_group *world,
                               stc_saved **saved) {
-    bool is_a_run = *saved && stc_path_holds(source, STC_CHECKPOINTS_NAME);
+    bool is_a_run = *saved && !stc_saved_is_step(source);
     int64_t val_since = 0, best = 0;
     if (is_a_run)
         read_choice_of_step(s, *saved, &val_since);
@@ -169,7 +169,8 @@ static stc_status choose_step(settings *s, const char *source, stc_group *world,
     if (!best || best == stc_saved_step(*saved))
         return STC_OK;
     stc_path path;
-    STC_TRY(stc_path_format(&path, "%s/" STC_CHECKPOINTS_NAME "/step-%" PRId64, source, best));
+    STC_TRY(stc_path_format(&path, "%s/step-%" PRId64, stc_path_parent(stc_saved_path(*saved)).text,
+                            best));
     stc_saved_close(*saved);
     *saved = NULL;
     return stc_saved_open(path.text, world, saved);

@@ -34,8 +34,7 @@ typedef struct stc_history {
 } stc_history;
 
 // Takes the steps from 1 to the state's last, whose metrics' names it borrows, and its score
-// before step 1. A step that had
-// nothing to score has no loss. The result is for stc_free.
+// before step 1. A step that had nothing to score has no loss. The result is for stc_free.
 STC_MUST_USE stc_status stc_history_read(const char *path, const stc_run_state *state,
                                          stc_history **out_history);
 

@@ -120,7 +120,7 @@ static void print_status(FILE *out, const page *p) {
     const stc_run *run = p->run;
     if (p->is_running)
         print_progress(out, run);
-    else if (run->state.finished && !p->failure)
+    else if (!p->failure)
         print_outcome(out, run);
     if (p->is_running ||
         ((run->state.finished || stc_last_step(run) == run->loop.steps) && !p->failure))

@@ -39,9 +39,11 @@ stc_status stc_run_find_best_step(const char *folder, int64_t eval_data_since, i
     *out_step = 0;
     STC_TRY(stc_path_join(folder, STC_METRICS_NAME, &log));
     STC_TRY(stc_path_join(folder, STC_CHECKPOINTS_NAME, &checkpoints));
+    const char *steps =
+        stc_path_look(checkpoints.text) == STC_PATH_FOLDER ? checkpoints.text : folder;
     stc_loss_monitor monitor =
         stc_loss_monitor_start(&(stc_loop_options){.eval_data_since = eval_data_since});
-    STC_TRY(stc_loss_monitor_read(&monitor, log.text, checkpoints.text));
+    STC_TRY(stc_loss_monitor_read(&monitor, log.text, steps, 0));
     *out_step = monitor.best_step;
     return STC_OK;
 }
@@ -75,6 +77,7 @@ static bool may_change(stc_parameter_options options) {
 stc_status stc_load_weights(stc_run *run, const stc_saved *saved) {
     const stc_model *model = stc_trainer_model(run->trainer);
     stc_weight_source source = {0};
+    run->must_not_save = true;
     void *slice = stc_allocate(SLICE_ELEMENTS, sizeof(double));
     stc_status status = stc_group_settle(
         run->options.world, slice ? stc_saved_bind(saved, model, &source) : stc_out_of_memory());

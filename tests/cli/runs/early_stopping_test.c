@@ -84,6 +84,12 @@ Test(early_stopping, export_takes_the_step_that_the_run_did_unless_it_is_told) {
     cr_expect_eq(NUMBER_AT(stagecoach_json("export run --export-step last --out last"), "step"),
                  best + 4);
 
+    cr_expect_eq(NUMBER_AT(stagecoach_json("export run/checkpoints/ --out steps"), "step"), best);
+    stagecoach(TRAIN STEPS "--pp 1 --steps 9 --time-limit 0.001s --overwrite --out run");
+    cr_expect_eq(NUMBER_AT(stagecoach_json("export run/checkpoints/replaced --out old"), "step"),
+                 best);
+    expect_same_folder("old", "best");
+
     json_t *other =
         stagecoach_json(TRAIN PATIENT "--pp 1 --export-step last --save-every 2 --out other");
     cr_expect_eq(NUMBER_AT(other, "model_step"), best + 4);

@@ -40,7 +40,8 @@ static stc_status round_weights(const engine *e, stc_dtype dtype) {
 stc_status training_evaluate_export(training *t) {
     const char *name = t->settings->export_dtype;
     t->export_val_loss = NAN;
-    if (layout_dtype(name) == STC_F32 || !t->held_out.dataset || !t->state->finished)
+    if (layout_dtype(name) == STC_F32 || !t->held_out.dataset || !t->state->finished ||
+        !t->has_written_model)
         return STC_OK;
     stc_evaluation evaluation =
         batches_as_evaluation(&t->held_out, t->engine.trainer, t->engine.world);
