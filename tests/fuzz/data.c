@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <zstd.h>
 
 enum { TOKENIZER, ROW_LENGTH, OVERLONG_AND_PACK, MOVED, FIRST_NAME };
 enum { OVERLONG_RULES = STC_OVERLONG_SPLIT + 1 };
@@ -28,6 +29,15 @@ static bytes in_utf16(const char *ascii, bool big) {
     for (; *ascii; ascii++)
         fprintf(file, "%c%c", big ? 0 : *ascii, big ? *ascii : 0);
     fclose(file);
+    return contents("seed");
+}
+
+// With no checksum, so that a mutation of it reaches the readers.
+static bytes in_zstd(bytes plain) {
+    char frame[1024];
+    size_t size = ZSTD_compress(frame, sizeof frame, plain.data, plain.size, 1);
+    REQUIRE(!ZSTD_isError(size));
+    put_file("seed", (bytes){frame, size});
     return contents("seed");
 }
 
@@ -96,6 +106,7 @@ static void prepare(void) {
     ADD_SEED(text_of("10001"), chats);
     ADD_SEED(text_of("20201"), chats);
     ADD_SEED(text_of("000z2"), ids);
+    ADD_SEED(text_of("100010"), in_zstd(texts), in_zstd(in_utf16("the a\r\na", false)));
     add_seeds_of_other_trainers();
 }
 
