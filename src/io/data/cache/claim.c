@@ -23,7 +23,8 @@ void stc_cache_claim_beat(stc_cache_claim *claim, int64_t done) {
         return;
     claim->last_beat = stc_clock_seconds();
     claim->heartbeat = (stc_cache_heartbeat){claim->heartbeat.count + 1, done};
-    if (pwrite(claim->descriptor, &claim->heartbeat, sizeof claim->heartbeat, 0) > 0)
+    stc_cache_heartbeat heartbeat = claim->heartbeat;
+    if (pwrite(claim->descriptor, &heartbeat, sizeof heartbeat, 0) > 0)
         futimens(claim->descriptor, NULL); // which makes NFS send the write
 }
 
