@@ -105,9 +105,7 @@ static stc_status append_files(stc_corpus *corpus, stc_open_context *context, st
         stc_source_file *file = &corpus->files[corpus->file_count++];
         STC_TRY(stc_source_file_open(paths.items[index], file));
         context->file = file;
-        file->documents.first = corpus->records.count;
         STC_TRY(append_file(corpus, context));
-        file->documents.count = corpus->records.count - file->documents.first;
         STC_TRY(stc_source_file_check(file, &file->reader));
         context->bytes_before += file->reader.size;
         if (!keeps_open(corpus, file))

@@ -160,11 +160,6 @@ void stc_corpus_parts(stc_corpus *corpus, stc_spill *out_parts[STC_CORPUS_PARTS]
     out_parts[3] = &corpus->records.labels;
 }
 
-static stc_status transfer_share(walk *w, stc_file_share *share, int64_t total) {
-    STC_TRY(transfer_count(w, &share->first, total));
-    return transfer_count(w, &share->count, total - share->first);
-}
-
 // The bulk lies from `offset` to `end`.
 static stc_status transfer_corpus(walk *w, int64_t offset, int64_t end) {
     stc_corpus *corpus = w->corpus;
@@ -179,10 +174,6 @@ static stc_status transfer_corpus(walk *w, int64_t offset, int64_t end) {
     TRANSFER(w, corpus->known_digest);
     STC_TRY(transfer_stream(w));
     STC_TRY(transfer_records(w));
-    for (int index = 0; index < corpus->file_count; index++) {
-        STC_TRY(transfer_share(w, &corpus->files[index].tokens, corpus->stream.tokens));
-        STC_TRY(transfer_share(w, &corpus->files[index].documents, corpus->records.count));
-    }
     REQUIRE_SENSE(w->written || (!w->left && offset == end));
     return STC_OK;
 }

@@ -6,18 +6,10 @@
 
 #include <sys/stat.h>
 
-typedef struct stc_file_share {
-    int64_t first, count;
-} stc_file_share;
-
 typedef struct stc_source_file {
     const char *path;
     struct stat opened;
     stc_reader reader; // stays open if its tokens are read in place, so that its name may change
-
-    // What it gave the corpus's stream, without the end-of-text tokens between files, and its
-    // records. At most one has a count.
-    stc_file_share tokens, documents;
 } stc_source_file;
 
 // The path must outlive the file.

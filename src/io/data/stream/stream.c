@@ -13,9 +13,8 @@ static stc_status add_extent(stc_id_stream *stream, stc_heap *heap, stc_stream_e
     return stc_heap_status(heap);
 }
 
-stc_status stc_id_stream_refer(stc_id_stream *stream, stc_heap *heap, stc_source_file *file,
+stc_status stc_id_stream_refer(stc_id_stream *stream, stc_heap *heap, const stc_source_file *file,
                                stc_token_array array) {
-    file->tokens = (stc_file_share){stream->tokens, array.count};
     return add_extent(stream, heap, (stc_stream_extent){.file = file, .array = array});
 }
 

@@ -26,7 +26,7 @@ typedef struct stc_id_stream {
 
 // Appends tokens that stay in their file, which must outlive the stream.
 STC_MUST_USE stc_status stc_id_stream_refer(stc_id_stream *stream, stc_heap *heap,
-                                            stc_source_file *file, stc_token_array array);
+                                            const stc_source_file *file, stc_token_array array);
 
 // Appends ids of the options' tokenizer, and overwrites them.
 STC_MUST_USE stc_status stc_id_stream_append(stc_id_stream *stream, stc_heap *heap, int32_t *ids,

@@ -118,9 +118,6 @@ static stc_status store(stc_text_queue *queue, task *t) {
     if (!t->piece.file)
         return stc_id_stream_append(queue->stream, heap, &t->piece.token, 1);
     STC_TRY(confirm(queue, t));
-    if (!t->piece.offset)
-        t->piece.file->tokens.first = queue->stream->tokens;
-    t->piece.file->tokens.count += t->tokens.count;
     return stc_id_stream_append(queue->stream, heap, t->tokens.ids, t->tokens.count);
 }
 

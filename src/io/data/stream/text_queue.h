@@ -13,7 +13,7 @@ enum { STC_TEXT_PIECE_BYTES = 64 << 10 };
 
 // Whole characters of a file's text.
 typedef struct stc_text_piece {
-    stc_source_file *file; // whose `tokens` it adds to; NULL for a lone token
+    const stc_source_file *file; // NULL for a lone token
     int32_t token;
     stc_framing framing;
     int64_t offset, size; // in the text
