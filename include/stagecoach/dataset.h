@@ -6,6 +6,9 @@
 // BERT's [CLS] and [SEP]. Each record of a JSON or CSV file is a row, after those of the stream,
 // unless `pack` joins them. With a `format`, there are only records, and it makes their rows.
 //
+// A `val_split` holds out a part of the data, and `weights` mix the paths in other shares than
+// their sizes give.
+//
 // One thread at a time may use a data set.
 #ifndef STAGECOACH_DATASET_H
 #define STAGECOACH_DATASET_H
@@ -38,6 +41,8 @@ enum { STC_STREAM_ROW_LENGTH = 1024 }; // unless another is asked for
 enum { STC_MASKED_PERCENT = 15 };      // of a row's ordinary tokens, which a masked model scores
 
 #define STC_DEFAULT_CACHE_BYTES (INT64_C(32) << 30)
+
+// ---- Opening ----
 
 typedef struct stc_dataset stc_dataset;
 
@@ -87,7 +92,8 @@ typedef struct stc_dataset_options {
     int held_out_path_count;
 
     // The data is to be scored, and not learnt. A folder with splits then gives its validation
-    // split, or else its test split, and `held_out_paths` mean nothing.
+    // split, or else its test split, and `held_out_paths` mean nothing. With `val_split`, the files
+    // are those of training, and the data set has the part that is held out of them.
     bool held_out;
 
     // Fills rows with whole records, each a document, by best-fit decreasing. A row length that is
@@ -95,7 +101,7 @@ typedef struct stc_dataset_options {
     // that were packed beforehand.
     bool pack;
 
-    bool may_lack_columns; // see `columns`
+    bool may_lack_columns; // `columns` may name one that no record has, as for held-out files
 
     // NULL for a language model's rows. With a format, `row_length` or else `positions` only limits
     // each sequence, STC_OVERLONG_SPLIT cuts, and `masked` means nothing. `pack`, text files and
@@ -110,8 +116,7 @@ typedef struct stc_dataset_options {
 
     // May be NULL. Renames the records' columns, as "prompt=question,completion=answer". A key
     // takes the first of its columns that is not null, in place of any that the record has of that
-    // name. "label=" drops that key. A column that no record has is refused, unless
-    // `may_lack_columns`.
+    // name. "label=" drops that key. A column that no record has is refused.
     const char *columns;
     const char *columns_name; // what errors call it; ".columns"
 
@@ -127,13 +132,14 @@ typedef struct stc_dataset_options {
     int64_t cache_bytes; // the most that it holds; STC_DEFAULT_CACHE_BYTES
 
     // Holds out a share of the data if it is below 1, and otherwise so many records, or rows of the
-    // stream. They are drawn from the seed. The data set has the rest, or with `held_out` only
-    // those, which are never shuffled. The two sides share no token, and have one shape of row.
+    // stream. They are drawn from the seed. The data set has the rest, unless it is `held_out`,
+    // and then it is never shuffled. The two sides share no token, and have one shape of row.
     double val_split;
 
     // NULL, or one for each path, above 0: its share of the rows that are taken. Each path is then
-    // a source that is packed and shuffled by itself, and begun again when it is used up. An epoch
-    // has as many rows as all sources together. The held-out side of a split has each row once.
+    // a component of a mixture: it is packed and shuffled by itself, and begun again when it is
+    // used up. An epoch has as many rows as all components together. The held-out side of a split
+    // has each row once.
     const double *weights;
 } stc_dataset_options;
 
@@ -151,6 +157,8 @@ void stc_dataset_close(stc_dataset *dataset);
 // closed first, and each may have its own thread.
 STC_MUST_USE stc_status stc_dataset_open_held_out(const stc_dataset *dataset,
                                                   stc_dataset **out_held_out);
+
+// ---- Records, without a data set ----
 
 // Shows the records to `visit`, in order and on the caller's thread, for as long as it gives true.
 // It may read their keys and refuse them, but has no row to make. Token files are passed
@@ -172,16 +180,18 @@ STC_MUST_USE stc_status stc_dataset_summarize(const char *const *paths, int path
                                               stc_summarizer *summarize, void *context,
                                               char **out_bytes, size_t *out_size);
 
+// ---- Facts ----
+
 typedef struct stc_record_count {
     int64_t count;
     const char *first; // its place, as "chats.jsonl, line 3"; it lives as long as the data set
 } stc_record_count;
 
-typedef struct stc_source_facts {
+typedef struct stc_component_facts {
     const char *path;
     int64_t rows;
     double share; // of the rows that are taken
-} stc_source_facts;
+} stc_component_facts;
 
 // Under a split, each stc_record_count is of both its sides.
 typedef struct stc_dataset_facts {
@@ -234,9 +244,9 @@ typedef struct stc_dataset_facts {
     // What `val_split` has held out: records, and tokens of the stream.
     int64_t held_out_records, held_out_tokens;
 
-    // None unless weights mix several. Rows are numbered one source after another.
-    const stc_source_facts *sources;
-    int source_count;
+    // None unless weights mix several. Rows are numbered one component after another.
+    const stc_component_facts *components;
+    int component_count;
 
     // Every row is at some place below this. Without weights it is `rows`.
     int64_t places_for_all_rows;
@@ -248,6 +258,8 @@ stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);
 // Batches never hold what was written since, but opening the same paths again would give other
 // rows.
 const char *stc_dataset_changed_file(const stc_dataset *dataset);
+
+// ---- Batches ----
 
 // The shapes of a batch, to plan with. It reads nothing, and is valid until the next batch.
 stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows);
@@ -274,6 +286,8 @@ bool stc_dataset_is_repeat(const stc_dataset *dataset, int64_t place);
 STC_MUST_USE stc_status stc_dataset_set_computed(stc_dataset *dataset, const char *tensor,
                                                  int64_t first, int64_t count,
                                                  const float *numbers);
+
+// ---- All the tokens ----
 
 // A part of all the tokens, unshuffled and unmasked: the stream's, and then each record's. With a
 // format it is refused.

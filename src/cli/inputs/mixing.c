@@ -65,14 +65,14 @@ void mixing_announce_split(const settings *s, const stc_dataset *data) {
                      s->only_scores || s->shows_held_out ? ", and taken here" : "");
 }
 
-void mixing_announce_sources(const settings *s, const stc_dataset *data) {
+void mixing_announce_shares(const settings *s, const stc_dataset *data) {
     stc_dataset_facts facts = stc_dataset_describe(data);
     double taken = s->epochs > 0 ? round(s->epochs * (double)facts.rows)
                                  : (double)s->steps * (double)s->batch_size;
-    for (int index = 0; index < facts.source_count; index++) {
-        stc_source_facts source = facts.sources[index];
-        console_note("source  %s: %.4g%% of the rows, %.3g passes over its %s", source.path,
-                     100 * source.share, source.share * taken / (double)source.rows,
-                     stc_format_amount(source.rows, "row").text);
+    for (int index = 0; index < facts.component_count; index++) {
+        stc_component_facts component = facts.components[index];
+        console_note("source  %s: %.4g%% of the rows, %.3g passes over its %s", component.path,
+                     100 * component.share, component.share * taken / (double)component.rows,
+                     stc_format_amount(component.rows, "row").text);
     }
 }

@@ -12,6 +12,6 @@ STC_MUST_USE stc_status mixing_parse_weights(const settings *s, double **out_wei
 
 // Each says nothing without its option. The second needs the run's length.
 void mixing_announce_split(const settings *s, const stc_dataset *data);
-void mixing_announce_sources(const settings *s, const stc_dataset *data);
+void mixing_announce_shares(const settings *s, const stc_dataset *data);
 
 #endif

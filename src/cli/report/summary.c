@@ -105,7 +105,7 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
                  stc_format_amount(s->steps, "step").text,
                  stc_format_amount(s->batch_size, "row").text);
     mixing_announce_split(s, data);
-    mixing_announce_sources(s, data);
+    mixing_announce_shares(s, data);
     console_note("layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
                  stc_format_amount(layout_rank_count(layout), name_a_rank(e)).text,
                  stc_format_amount(layout.threads, "thread").text, format_balance(layout).text,

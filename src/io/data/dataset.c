@@ -18,17 +18,17 @@ struct stc_dataset {
 
 // ---- Batches ----
 
-static stc_status load(stc_dataset *dataset, stc_sources *sources, bool is_held_out) {
+static stc_status load(stc_dataset *dataset, stc_components *components, bool is_held_out) {
     stc_mixture *mixture = &dataset->mixture;
-    STC_TRY(stc_mixture_open(mixture, sources, is_held_out));
+    STC_TRY(stc_mixture_open(mixture, components, is_held_out));
     mixture->facts.time_digest = stc_mixture_digest_times(mixture, STC_FINGERPRINTED_BLOCKS);
-    dataset->batch_rows = stc_max(sources->options->batch_rows, 1);
+    dataset->batch_rows = stc_max(components->options->batch_rows, 1);
     return stc_batch_reader_open(&dataset->reader, mixture, dataset->batch_rows);
 }
 
-static stc_status create(stc_sources *sources, bool is_held_out, stc_dataset **out_dataset) {
+static stc_status create(stc_components *components, bool is_held_out, stc_dataset **out_dataset) {
     stc_dataset *dataset = stc_allocate(1, sizeof *dataset);
-    stc_status status = dataset ? load(dataset, sources, is_held_out) : stc_out_of_memory();
+    stc_status status = dataset ? load(dataset, components, is_held_out) : stc_out_of_memory();
     if (status)
         stc_dataset_close(dataset);
     else
@@ -39,11 +39,11 @@ static stc_status create(stc_sources *sources, bool is_held_out, stc_dataset **o
 stc_status stc_dataset_open(const char *const *paths, int path_count,
                             const stc_dataset_options *options, stc_dataset **out_dataset) {
     *out_dataset = NULL;
-    stc_sources *sources = NULL;
-    stc_status status = stc_sources_open(paths, path_count, options, &sources);
+    stc_components *components = NULL;
+    stc_status status = stc_components_open(paths, path_count, options, &components);
     if (!status)
-        status = create(sources, options->held_out && options->val_split > 0, out_dataset);
-    stc_sources_release(sources);
+        status = create(components, options->held_out && options->val_split > 0, out_dataset);
+    stc_components_release(components);
     return status;
 }
 
@@ -51,7 +51,7 @@ stc_status stc_dataset_open_held_out(const stc_dataset *dataset, stc_dataset **o
     *out_held_out = NULL;
     STC_REQUIRE(dataset->mixture.options->val_split > 0,
                 "the data set holds nothing out; open it with a val_split");
-    return create(dataset->mixture.sources, true, out_held_out);
+    return create(dataset->mixture.components, true, out_held_out);
 }
 
 void stc_dataset_close(stc_dataset *dataset) {
@@ -77,8 +77,9 @@ stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset) {
 }
 
 const char *stc_dataset_changed_file(const stc_dataset *dataset) {
-    const stc_sources *sources = dataset->mixture.sources;
-    for (const stc_source *each = sources->items; each < sources->items + sources->count; each++)
+    const stc_components *components = dataset->mixture.components;
+    for (const stc_component *each = components->items;
+         each < components->items + components->count; each++)
         for (int index = 0; index < each->corpus.file_count; index++)
             if (!stc_source_file_is_in_place(&each->corpus.files[index]))
                 return each->corpus.files[index].path;

@@ -117,7 +117,7 @@ stc_status stc_corpus_remember_digest(stc_corpus *corpus, bool (*keep_going)(voi
     return STC_OK;
 }
 
-// Saved runs hold the digest, so nothing may be added for one source with no split.
+// Saved runs hold the digest, so nothing may be added for one component with no split.
 static stc_status add_mixture(digester *d, const stc_mixture *mixture) {
     const stc_part *end = mixture->parts + mixture->part_count;
     STC_TRY(stc_corpus_digest(mixture->parts->corpus, d->options, &d->digest));
@@ -132,7 +132,7 @@ static stc_status add_mixture(digester *d, const stc_mixture *mixture) {
         STC_TRY(add_spill(d, &part->record_rows.ends));
     }
     if (mixture->options->val_split > 0)
-        d->digest = XXH3_64bits_withSeed(&mixture->sources->split, sizeof(stc_split),
+        d->digest = XXH3_64bits_withSeed(&mixture->components->split, sizeof(stc_split),
                                          d->digest + mixture->is_held_out);
     if (mixture->blend)
         d->digest = XXH3_64bits_withSeed(
@@ -163,8 +163,8 @@ static bool is_sampled(const stc_corpus *corpus, int64_t most_blocks) {
 uint64_t stc_mixture_digest_times(const stc_mixture *mixture, int64_t most_blocks) {
     uint64_t digest = 0;
     bool is_any_sampled = false;
-    for (int source = 0; source < mixture->part_count; source++) {
-        const stc_corpus *corpus = mixture->parts[source].corpus;
+    for (int component = 0; component < mixture->part_count; component++) {
+        const stc_corpus *corpus = mixture->parts[component].corpus;
         if (!is_sampled(corpus, most_blocks))
             continue;
         is_any_sampled = true;

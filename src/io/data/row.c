@@ -45,7 +45,7 @@ static stc_status read_shifted(const stc_part *part, stc_cursor *cursor, int64_t
 
 static stc_status read_framed(const stc_part *part, stc_cursor *cursor, int64_t epoch,
                               int64_t index, token_row row) {
-    stc_token_frame frame = part->sources->frame;
+    stc_token_frame frame = part->components->frame;
     stc_token_span span = stc_part_stream_row(part, index);
     int64_t first = span.first, count = span.end - span.first;
     int32_t length = frame.before_count + (int32_t)count + frame.after_count;
@@ -125,7 +125,7 @@ stc_status stc_row_measure(const stc_mixture *mixture, int64_t index, int32_t *o
     if (index >= part->stream_rows) {
         STC_TRY(measure_documents(part, index - part->stream_rows, &size, &start, NULL));
     } else {
-        stc_token_frame frame = mixture->sources->frame;
+        stc_token_frame frame = mixture->components->frame;
         stc_token_span span = stc_part_stream_row(part, index);
         size.length = frame.before_count + span.end - span.first + frame.after_count;
         size.pairs = size.length * size.length;

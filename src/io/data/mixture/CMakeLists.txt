@@ -1,2 +1,2 @@
 target_sources(stagecoach_objects PRIVATE
-    blend.c mixture.c part.c sources.c split.c statistics.c)
+    blend.c component_files.c components.c mixture.c part.c split.c statistics.c)

@@ -12,9 +12,9 @@ enum { MOST_TURNS_BEHIND = 4 };
 static const double least_share = 1e-6, whole = 0x1p40;
 
 stc_status stc_blend_init(stc_blend *blend, const double *weights, int count) {
-    STC_REQUIRE(count <= STC_MOST_SOURCES,
+    STC_REQUIRE(count <= STC_MOST_COMPONENTS,
                 "%d sources have weights, but at most %d may; give folders of files", count,
-                STC_MOST_SOURCES);
+                STC_MOST_COMPONENTS);
     double total = 0;
     for (int index = 0; index < count; index++) {
         STC_REQUIRE(weights[index] > 0 && weights[index] <= 1e30,
@@ -31,8 +31,8 @@ stc_status stc_blend_init(stc_blend *blend, const double *weights, int count) {
     return STC_OK;
 }
 
-double stc_blend_share(const stc_blend *blend, int source) {
-    return (double)(blend->sums[source + 1] - blend->sums[source]) /
+double stc_blend_share(const stc_blend *blend, int component) {
+    return (double)(blend->sums[component + 1] - blend->sums[component]) /
            (double)blend->sums[blend->count];
 }
 
@@ -54,8 +54,8 @@ stc_turn stc_blend_turn(const stc_blend *blend, int64_t place) {
     return (stc_turn){low, place};
 }
 
-int64_t stc_blend_places_for(const stc_blend *blend, int source, int64_t turns) {
+int64_t stc_blend_places_for(const stc_blend *blend, int component, int64_t turns) {
     stc_int128 places = (stc_int128)(turns + MOST_TURNS_BEHIND + 1) * blend->sums[blend->count] /
-                        (blend->sums[source + 1] - blend->sums[source]);
+                        (blend->sums[component + 1] - blend->sums[component]);
     return places < STC_TOO_MANY ? (int64_t)places : STC_TOO_MANY;
 }

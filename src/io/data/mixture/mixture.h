@@ -6,12 +6,12 @@
 
 // It starts as zero. Close it whether or not opening succeeded.
 typedef struct stc_mixture {
-    stc_sources *sources;
-    const stc_dataset_options *options; // the sources'
+    stc_components *components;
+    const stc_dataset_options *options; // the components'
     stc_row_layout layout;              // of its batches
     stc_dataset_facts facts;
     stc_heap heap;
-    stc_part *parts; // one for each source
+    stc_part *parts; // one for each component
     int part_count;
     const stc_blend *blend; // NULL if an epoch has each row once
     bool is_held_out;       // it is that side of a split
@@ -19,8 +19,8 @@ typedef struct stc_mixture {
     stc_spill computed[STC_MOST_RECORD_TENSORS]; // the floats of each such tensor of a format
 } stc_mixture;
 
-// It retains the sources.
-STC_MUST_USE stc_status stc_mixture_open(stc_mixture *mixture, stc_sources *sources,
+// It retains the components.
+STC_MUST_USE stc_status stc_mixture_open(stc_mixture *mixture, stc_components *components,
                                          bool is_held_out);
 void stc_mixture_close(stc_mixture *mixture);
 

@@ -8,13 +8,14 @@ static int64_t end_of_inputs(const stc_part *part, stc_token_span span) {
 }
 
 int64_t stc_part_rows_in(const stc_part *part, stc_token_span span) {
-    return stc_divide_up(stc_max(end_of_inputs(part, span) - span.first, 0), part->sources->stride);
+    return stc_divide_up(stc_max(end_of_inputs(part, span) - span.first, 0),
+                         part->components->stride);
 }
 
 // Takes a span as the split counts.
-static void add_span(stc_part *part, const stc_source *source, int64_t first, int64_t end) {
-    stc_token_span own = {stc_max(first - source->first_token, 0),
-                          stc_min(end - source->first_token, part->corpus->stream.tokens)};
+static void add_span(stc_part *part, const stc_component *component, int64_t first, int64_t end) {
+    stc_token_span own = {stc_max(first - component->first_token, 0),
+                          stc_min(end - component->first_token, part->corpus->stream.tokens)};
     if (own.end <= own.first)
         return;
     part->spans[part->span_count++] = own;
@@ -22,17 +23,17 @@ static void add_span(stc_part *part, const stc_source *source, int64_t first, in
     part->stream_tokens += own.end - own.first;
 }
 
-static void choose_spans(stc_part *part, const stc_source *source, bool is_held_out) {
-    const stc_split *split = &part->sources->split;
+static void choose_spans(stc_part *part, const stc_component *component, bool is_held_out) {
+    const stc_split *split = &part->components->split;
     int64_t end = 0;
     for (const stc_token_span *held = split->spans; held < split->spans + split->span_count;
          held++) {
-        add_span(part, source, is_held_out ? held->first : end,
+        add_span(part, component, is_held_out ? held->first : end,
                  is_held_out ? held->end : held->first);
         end = held->end;
     }
     if (!is_held_out)
-        add_span(part, source, end, INT64_MAX);
+        add_span(part, component, end, INT64_MAX);
 }
 
 typedef struct side {
@@ -46,14 +47,15 @@ static bool has_record(const void *context, int64_t record) {
     return stc_split_holds_record(own->split, own->first_record + record) == own->is_held_out;
 }
 
-stc_status stc_part_make(stc_part *part, const stc_sources *sources, int source, bool is_held_out) {
-    const stc_source *of = &sources->items[source];
-    *part = (stc_part){.sources = sources, .corpus = &of->corpus};
+stc_status stc_part_make(stc_part *part, const stc_components *components, int component,
+                         bool is_held_out) {
+    const stc_component *of = &components->items[component];
+    *part = (stc_part){.components = components, .corpus = &of->corpus};
     choose_spans(part, of, is_held_out);
-    side own = {&sources->split, of->first_record, is_held_out};
-    stc_record_filter filter = {sources->options->val_split > 0 ? has_record : NULL, &own};
-    STC_TRY(stc_record_rows_make(&part->record_rows, &of->corpus.records, sources->facts.row_length,
-                                 filter));
+    side own = {&components->split, of->first_record, is_held_out};
+    stc_record_filter filter = {components->options->val_split > 0 ? has_record : NULL, &own};
+    STC_TRY(stc_record_rows_make(&part->record_rows, &of->corpus.records,
+                                 components->facts.row_length, filter));
     part->rows = part->stream_rows + part->record_rows.sums.rows;
     part->tokens = part->stream_tokens + part->record_rows.tokens;
     return STC_OK;
@@ -67,7 +69,7 @@ stc_token_span stc_part_stream_row(const stc_part *part, int64_t row) {
     const stc_token_span *span = part->spans;
     for (; row >= stc_part_rows_in(part, *span); span++)
         row -= stc_part_rows_in(part, *span);
-    int64_t stride = part->sources->stride, first = span->first + row * stride;
+    int64_t stride = part->components->stride, first = span->first + row * stride;
     return (stc_token_span){first, stc_min(first + stride, end_of_inputs(part, *span))};
 }
 

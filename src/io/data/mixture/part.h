@@ -1,14 +1,14 @@
-// The rows that a data set has of one source: those of the stream, and then the records. Under a
+// The rows that a data set has of one component: those of the stream, and then the records. Under a
 // split they are of one side only, and no row crosses a span of the other.
 #ifndef STC_IO_DATA_MIXTURE_PART_H
 #define STC_IO_DATA_MIXTURE_PART_H
 
-#include "io/data/mixture/sources.h"
+#include "io/data/mixture/components.h"
 #include "io/data/records/rows.h"
 
 // Zero is an empty one. Clear it whether or not making it succeeded.
 typedef struct stc_part {
-    const stc_sources *sources;
+    const stc_components *components;
     const stc_corpus *corpus;
     stc_token_span spans[STC_MOST_SPANS + 1]; // of the stream
     int span_count;
@@ -20,8 +20,8 @@ typedef struct stc_part {
     int64_t first_row, first_masked;
 } stc_part;
 
-STC_MUST_USE stc_status stc_part_make(stc_part *part, const stc_sources *sources, int source,
-                                      bool is_held_out);
+STC_MUST_USE stc_status stc_part_make(stc_part *part, const stc_components *components,
+                                      int component, bool is_held_out);
 void stc_part_clear(stc_part *part);
 
 // The inputs of one of the stream's rows, without any frame.

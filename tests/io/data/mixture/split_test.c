@@ -28,7 +28,7 @@ static void mark(stc_dataset *dataset, int side, sides *found) {
         }
     }
     found->rows[side] = facts.rows;
-    if (facts.source_count)
+    if (facts.component_count)
         return;
     cr_expect_float_eq(facts.row_statistics.mean_length, (double)lengths / (double)facts.rows,
                        1e-9);
@@ -149,7 +149,7 @@ Test(split, is_the_same_with_weights_and_no_repeat_trains_on_it) {
         cr_expect(agree(plain, split(pairs[index][0], pairs[index][1], options)));
     }
 
-    // An end-of-text token lies between texts only where they are one source.
+    // An end-of-text token lies between texts only where they are one component.
     put_text("a.txt", "abcdefghijklmnopqrstuvwxyz");
     put_text("b.txt", "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
     for (uint64_t seed = 0; seed < 4; seed++) {

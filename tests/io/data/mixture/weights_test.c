@@ -1,4 +1,4 @@
-// Mixing sources by their weights.
+// Mixing components by their weights.
 #include "io/data/formats/toy_formats.h"
 #include "io/data/mixture/blend.h"
 #include "io/data/mixture/numbered.h"
@@ -9,18 +9,19 @@ DATA_SUITE(weights);
 
 Test(weights, keep_every_source_within_a_few_turns_of_its_share) {
     for (uint64_t round = 0; round < 12; round++) {
-        int count = round ? 2 + (int)round : STC_MOST_SOURCES;
-        double weights[STC_MOST_SOURCES], total = 0;
-        int64_t turns[STC_MOST_SOURCES] = {0}, wrong = 0;
+        int count = round ? 2 + (int)round : STC_MOST_COMPONENTS;
+        double weights[STC_MOST_COMPONENTS], total = 0;
+        int64_t turns[STC_MOST_COMPONENTS] = {0}, wrong = 0;
         for (int index = 0; index < count; index++)
             total += weights[index] = exp(5 * stc_random_uniform(round, (uint64_t)index));
         stc_blend blend;
         must_succeed(stc_blend_init(&blend, weights, count));
         for (int64_t place = 0; place < 20000; place++) {
             stc_turn turn = stc_blend_turn(&blend, place);
-            wrong += turn.number != turns[turn.source]++;
-            wrong += fabs((double)turn.number - (double)place * weights[turn.source] / total) > 4;
-            wrong += place >= stc_blend_places_for(&blend, turn.source, turn.number + 1);
+            wrong += turn.number != turns[turn.component]++;
+            wrong +=
+                fabs((double)turn.number - (double)place * weights[turn.component] / total) > 4;
+            wrong += place >= stc_blend_places_for(&blend, turn.component, turn.number + 1);
         }
         cr_expect_eq(wrong, 0);
     }
@@ -37,16 +38,16 @@ Test(weights, repeat_a_source_only_once_it_is_used_up_and_then_in_another_order)
     stc_dataset_options options = {.shuffle = true, .weights = (double[]){3, 1}};
     stc_dataset *dataset = must_open("b.jsonl a.jsonl", options);
     stc_dataset_facts facts = stc_dataset_describe(dataset);
-    cr_expect(facts.rows == SMALL + LARGE && facts.source_count == 2);
-    cr_expect(facts.sources[0].rows == SMALL && facts.sources[0].share == 0.75);
+    cr_expect(facts.rows == SMALL + LARGE && facts.component_count == 2);
+    cr_expect(facts.components[0].rows == SMALL && facts.components[0].share == 0.75);
     int seen[SMALL + LARGE] = {0}, order[2][PLACES] = {0}, turns[2] = {0};
     for (int place = 0; place < PLACES; place++) {
-        int record = record_at(dataset, place), source = record >= SMALL;
+        int record = record_at(dataset, place), component = record >= SMALL;
         cr_expect_eq(stc_dataset_row_number(dataset, place), record);
         cr_expect_eq(stc_dataset_is_repeat(dataset, place), seen[record] > 0);
         cr_expect(seen[record] || place < facts.places_for_all_rows);
-        cr_expect_eq(seen[record]++, turns[source] / (source ? LARGE : SMALL));
-        order[source][turns[source]++] = record;
+        cr_expect_eq(seen[record]++, turns[component] / (component ? LARGE : SMALL));
+        order[component][turns[component]++] = record;
         cr_expect(place % 4 < 3 || turns[0] == 3 * turns[1]);
     }
     cr_expect(memcmp(order[1], order[1] + LARGE, LARGE * sizeof(int)) != 0);
@@ -112,5 +113,5 @@ Test(weights, that_make_no_sense_are_refused) {
                                    .weights = (double[]){1, 1}};
     must_refuse(try_to_open("a.jsonl b.jsonl", options),
                 "b.jsonl has a weight, but all of it is held");
-    must_refuse(stc_blend_init(&(stc_blend){0}, NULL, STC_MOST_SOURCES + 1), "at most 256");
+    must_refuse(stc_blend_init(&(stc_blend){0}, NULL, STC_MOST_COMPONENTS + 1), "at most 256");
 }

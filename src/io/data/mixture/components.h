@@ -1,7 +1,7 @@
-// What a data set's paths tokenize to: a corpus for each path if they have weights, and otherwise
+// The components of a mixture: a corpus for each path if they have weights, and otherwise
 // one for all. The training and the held-out part of a split share it, and change nothing in it.
-#ifndef STC_IO_DATA_MIXTURE_SOURCES_H
-#define STC_IO_DATA_MIXTURE_SOURCES_H
+#ifndef STC_IO_DATA_MIXTURE_COMPONENTS_H
+#define STC_IO_DATA_MIXTURE_COMPONENTS_H
 
 #include "io/data/corpus.h"
 #include "io/data/mixture/blend.h"
@@ -9,19 +9,19 @@
 
 #include <stdatomic.h>
 
-typedef struct stc_source {
+typedef struct stc_component {
     stc_corpus corpus;
     const char *path;
 
     // Where it would start if all files were one corpus, which is how the split counts. So weights
     // do not change what is held out.
     int64_t first_record, first_token;
-} stc_source;
+} stc_component;
 
-typedef struct stc_sources {
+typedef struct stc_components {
     atomic_int users;
     int count;
-    stc_source *items;
+    stc_component *items;
     stc_heap heap;
     const stc_dataset_options *options; // the first corpus's, which are those of all
     stc_dataset_facts facts;            // those that do not depend on the rows
@@ -29,13 +29,13 @@ typedef struct stc_sources {
     stc_token_frame frame;              // around each of the stream's rows
     stc_blend blend;
     stc_split split;
-} stc_sources;
+} stc_components;
 
 // Release them whether or not this succeeds.
-STC_MUST_USE stc_status stc_sources_open(const char *const *paths, int path_count,
-                                         const stc_dataset_options *options,
-                                         stc_sources **out_sources);
-stc_sources *stc_sources_retain(stc_sources *sources);
-void stc_sources_release(stc_sources *sources);
+STC_MUST_USE stc_status stc_components_open(const char *const *paths, int path_count,
+                                            const stc_dataset_options *options,
+                                            stc_components **out_components);
+stc_components *stc_components_retain(stc_components *components);
+void stc_components_release(stc_components *components);
 
 #endif
