@@ -134,6 +134,56 @@ stc_status stc_columns_apply(const stc_dataset_options *options, json_t *object,
     return status;
 }
 
+// ---- The format that the pairs mean ----
+
+// In the order in which stc_builtin_format_of tries them.
+static const struct {
+    int formats;
+    const char *keys[4];
+} key_sets[] = {
+    {STC_IDS_FORMAT, {"input_ids"}},
+    {STC_CHAT_FORMAT, {"messages"}},
+    {STC_CHAT_FORMAT, {"conversations"}},
+    {STC_CHAT_FORMAT | STC_COMPLETION_FORMAT, {"prompt", "completion"}},
+    {STC_TEXT_FORMAT, {"text"}},
+    {STC_ALPACA_FORMAT, {"instruction", "output", "response"}},
+    {STC_SEGMENTS_FORMAT, {"segments"}},
+};
+
+// A bit for each set that has a key from one of the record's columns.
+static unsigned find_named_sets(const char *columns, json_t *object) {
+    stc_members members = stc_members_of(object);
+    unsigned named = 0;
+    stc_column_pair pair;
+    for (const char *rest = columns; stc_columns_next(&rest, &pair);) {
+        const char *column = stc_find_column(object, pair.column);
+        if (!column || !stc_member_peek(&members, column))
+            continue;
+        for (int set = 0; set < STC_COUNT(key_sets); set++)
+            for (const char *const *key = key_sets[set].keys; *key; key++)
+                named |= (unsigned)(strcmp(*key, pair.key) == 0) << set;
+    }
+    return named;
+}
+
+stc_status stc_columns_drop_other_formats(const stc_dataset_options *options, json_t *object,
+                                          json_t *mapped, json_t *ignored) {
+    unsigned named = json_is_object(object) ? find_named_sets(options->columns, object) : 0;
+    stc_members members = stc_members_of(mapped);
+    for (int set = 0; named && set < STC_COUNT(key_sets); set++) {
+        bool is_named = named >> set & 1;
+        if (is_named &&
+            key_sets[set].formats & (int)stc_builtin_format_of(&members, options->masked))
+            break;
+        for (const char *const *key = key_sets[set].keys; !is_named && *key; key++) {
+            if (stc_member_peek(&members, *key))
+                STC_TRY(stc_ignore_key(ignored, *key, NULL));
+            remove_key(mapped, *key);
+        }
+    }
+    return STC_OK;
+}
+
 // ---- Refusing ----
 
 bool stc_key_is_usual(const stc_dataset_options *options, const char *key) {

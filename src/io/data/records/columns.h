@@ -32,6 +32,12 @@ bool stc_columns_mention(const stc_dataset_options *options, json_t *object);
 STC_MUST_USE stc_status stc_columns_apply(const stc_dataset_options *options, json_t *object,
                                           json_t **out_mapped);
 
+// For a language model. If the pairs have given `mapped` a key of some format, this takes out the
+// keys of any other that would be read in its place, and adds them to `ignored`.
+STC_MUST_USE stc_status stc_columns_drop_other_formats(const stc_dataset_options *options,
+                                                       json_t *object, json_t *mapped,
+                                                       json_t *ignored);
+
 // Whether a built-in format reads the key, or the options' format needs it.
 bool stc_key_is_usual(const stc_dataset_options *options, const char *key);
 

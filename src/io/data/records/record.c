@@ -87,7 +87,12 @@ static stc_status encode_object(const stc_record_rules *rules, stc_raw_record ra
         return encode_keys(rules, raw, object, record);
     json_t *mapped = NULL;
     STC_TRY(stc_columns_apply(options, object, &mapped));
-    stc_status status = encode_keys(rules, raw, mapped, record);
+    stc_status status =
+        rules->visitor || options->format
+            ? STC_OK
+            : stc_columns_drop_other_formats(options, object, mapped, record->ignored);
+    if (!status)
+        status = encode_keys(rules, raw, mapped, record);
     if (stc_status_code(status) == STC_INVALID &&
         !stc_keys_suit_format(options, mapped, raw.object != NULL))
         status = stc_blame_columns(status, options, object, mapped);

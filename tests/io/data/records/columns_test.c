@@ -46,6 +46,26 @@ Test(columns, may_differ_between_files_and_be_dropped) {
                 "{'text': 'a'} {'text': 'b'} {'text': 'c'} {'text': 'd'}");
 }
 
+#define CHAT "[{'role': 'user', 'content': 'x'}, {'role': 'assistant', 'content': 'y'}]"
+
+Test(columns, decide_the_format_of_a_record_that_fits_another_too) {
+    put_json("both.jsonl", "{'question': 'a', 'answer': 'b', 'messages': " CHAT ", 'text': 'z'}");
+    put_json("chat.jsonl", "{'question': null, 'answer': null, 'messages': " CHAT "}");
+    put_text("a.csv", "Prompt,completion,body\na,b,c\n");
+    expect_rows("both.jsonl chat.jsonl", RENAMING,
+                "{'prompt': 'a', 'completion': 'b'} {'messages': " CHAT "}");
+    expect_rows("both.jsonl", "text=text", "{'text': 'z'}");
+    expect_rows("both.jsonl", "instruction=question,output=answer",
+                "{'instruction': 'a', 'output': 'b'}");
+    expect_rows("both.jsonl", "system=question", "{'system': 'a', 'messages': " CHAT "}");
+    expect_rows("a.csv", "text=body", "{'text': 'c'}");
+    cr_expect_str_eq(
+        joined(stc_dataset_describe(must_open("both.jsonl", with(RENAMING))).ignored_keys),
+        "\"messages\" \"text\"");
+    must_refuse(try_to_open("both.jsonl", with("prompt=question,output=answer")),
+                "\"prompt\" with \"completion\"");
+}
+
 Test(columns, are_found_in_any_record) {
     FILE *file = fopen("a.jsonl", "w");
     cr_assert(file);
