@@ -118,6 +118,7 @@ stc_status stc_corpus_remember_digest(stc_corpus *corpus, bool (*keep_going)(voi
 }
 
 // Saved runs hold the digest, so nothing may be added for one component with no split.
+// Of a split it has what was taken, which the order of the files' names decides too.
 static stc_status add_mixture(digester *d, const stc_mixture *mixture) {
     const stc_part *end = mixture->parts + mixture->part_count;
     STC_TRY(stc_corpus_digest(mixture->parts->corpus, d->options, &d->digest));
@@ -126,14 +127,16 @@ static stc_status add_mixture(digester *d, const stc_mixture *mixture) {
         STC_TRY(stc_corpus_digest(part->corpus, d->options, &own));
         d->digest = XXH3_64bits_withSeed(&own, sizeof own, d->digest);
     }
-    for (const stc_part *part = mixture->parts; part < end && mixture->facts.has_positions;
-         part++) {
-        STC_TRY(add_spill(d, &part->record_rows.documents));
-        STC_TRY(add_spill(d, &part->record_rows.ends));
+    bool is_split = mixture->options->val_split > 0;
+    for (const stc_part *part = mixture->parts; part < end; part++) {
+        if (is_split || mixture->facts.has_positions) {
+            STC_TRY(add_spill(d, &part->record_rows.documents));
+            STC_TRY(add_spill(d, &part->record_rows.ends));
+        }
+        if (is_split)
+            d->digest = XXH3_64bits_withSeed(
+                part->spans, (size_t)part->span_count * sizeof *part->spans, d->digest);
     }
-    if (mixture->options->val_split > 0)
-        d->digest = XXH3_64bits_withSeed(&mixture->components->split, sizeof(stc_split),
-                                         d->digest + mixture->is_held_out);
     if (mixture->blend)
         d->digest = XXH3_64bits_withSeed(
             mixture->blend->sums, (size_t)(mixture->part_count + 1) * sizeof(int64_t), d->digest);

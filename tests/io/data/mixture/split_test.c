@@ -224,6 +224,27 @@ Test(split, is_part_of_the_fingerprint) {
     }
 }
 
+// Under weights the rows are in the order of the paths, but the split counts in that of the names.
+Test(split, that_a_files_new_name_moves_has_another_fingerprint) {
+    put_numbered_records("a.jsonl", 0, 20, 5);
+    put_numbered_records("m.jsonl", 20, 13, 5);
+    put_numbered_records("z.jsonl", 0, 20, 5);
+    put_numbered_tokens("a.bin", 0, 300);
+    put_numbered_tokens("m.bin", 1000, 170);
+    put_numbered_tokens("z.bin", 0, 300);
+    const char *paths[][2] = {{"a.jsonl m.jsonl", "z.jsonl m.jsonl"},
+                              {"a.bin m.bin", "z.bin m.bin"}};
+    for (int index = 0; index < 2 * STC_COUNT(paths); index++) {
+        stc_dataset_options options = {1, 16, .val_split = index % 2 ? 0.2 : 0,
+                                       .weights = (double[]){1, 1}};
+        uint64_t digests[2];
+        for (int name = 0; name < 2; name++)
+            must_succeed(stc_dataset_fingerprint(must_open(paths[index / 2][name], options),
+                                                 &digests[name]));
+        cr_expect_eq(digests[0] != digests[1], options.val_split > 0);
+    }
+}
+
 Test(split, that_leaves_a_side_empty_or_could_leak_is_refused) {
     put_numbered_records("a.jsonl", 0, 4, 5);
     put_numbered_tokens("a.bin", 0, 10);
