@@ -64,7 +64,6 @@ static stc_status take_options(stc_corpus *corpus, const stc_dataset_options *op
     corpus->options = *options;
     corpus->options.positions = at_most(options->positions, LONGEST_ROW);
     corpus->options.vocabulary = at_most(options->vocabulary, INT64_C(1) << 31);
-    corpus->options.held_out &= options->val_split == 0; // that is a part of the training files
     corpus->stream.options = &corpus->options;
     return STC_OK;
 }

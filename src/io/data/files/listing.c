@@ -171,9 +171,10 @@ static stc_status drop_taken(lister *l) {
 stc_status stc_list_files(stc_heap *heap, const char *const *paths, int path_count,
                           const stc_dataset_options *options, stc_listing *out_listing) {
     STC_REQUIRE(path_count > 0, "no file was named");
-    lister l = {heap, options, .held_out = options->held_out};
+    // What a split holds out is a part of the training files.
+    lister l = {heap, options, .held_out = options->held_out && options->val_split == 0};
     STC_TRY(add_paths(&l, paths, path_count));
-    if (!options->held_out)
+    if (!l.held_out)
         STC_TRY(hold_out(&l));
     if (l.listing.left_out.count)
         STC_TRY(drop_taken(&l));

@@ -1,7 +1,10 @@
 // Holding out a part of the data.
 #include "io/data/cache/cached.h"
+#include "io/data/files/listing.h"
 #include "io/data/formats/toy_formats.h"
 #include "io/data/mixture/numbered.h"
+
+#include <sys/stat.h>
 
 DATA_SUITE(split);
 
@@ -207,6 +210,19 @@ Test(split, frames_and_masks_both_sides_of_a_masked_models_stream) {
         cr_expect(!side || rows == 2);
     }
     cr_expect_eq(inputs, tokens);
+}
+
+// The cache keeps a task's labels under the contents of the files that are listed.
+Test(split, of_a_folder_lists_its_training_files_for_both_sides) {
+    cr_assert_eq(mkdir("set", 0777), 0);
+    put_numbered_records("set/train.jsonl", 0, 4, 5);
+    put_numbered_records("set/validation.jsonl", 4, 4, 5);
+    stc_dataset_options options = {.val_split = 1, .held_out = true};
+    stc_heap heap = {0};
+    stc_listing listing;
+    must_succeed(stc_list_files(&heap, (const char *[]){"set"}, 1, &options, &listing));
+    cr_expect(listing.files.count == 1 && strcmp(listing.files.items[0], "set/train.jsonl") == 0);
+    stc_heap_clear(&heap);
 }
 
 Test(split, is_part_of_the_fingerprint) {
