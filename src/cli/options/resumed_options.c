@@ -154,6 +154,8 @@ static void yield_to_typed_options(settings *s, const checkpoint_metadata *metad
         FORGET(s, steps);
     if (TYPED(s, val_split) && s->val_split > 0)
         FORGET(s, val_data);
+    if (RETYPED(val_split) && !settings_hold_out(s))
+        FORGET(s, eval_every);
     if (TYPED(s, val_data))
         FORGET(s, val_split);
     if (RETYPED(schedule))

@@ -61,8 +61,10 @@ static stc_status resume_fingerprints(void *context) {
     fingerprints before = t->resumed.metadata.fingerprints, *now = &t->fingerprints;
     STC_TRY(await_data_digest(t));
     bool has_other_val_data =
-        before.val_data ? before.val_data != now->val_data
-                        : metadata_differ(&t->resumed.metadata, OPTION_OF(val_data), t->settings);
+        before.val_data
+            ? before.val_data != now->val_data
+            : t->settings->val_split > 0 ||
+                  metadata_differ(&t->resumed.metadata, OPTION_OF(val_data), t->settings);
     now->data_since = before.data != now->data ? t->state->first_step : before.data_since;
     now->val_since = has_other_val_data ? t->state->first_step : before.val_since;
     if (!now->data_times)

@@ -34,7 +34,7 @@ Test(mixing, a_run_resumes_to_the_bit_and_eval_and_tokenize_find_what_it_held_ou
     for (int index = 0; index < STC_COUNT(changes); index++)
         must_fail(stagecoach("train --resume --out run --%s", changes[index]), 2, "--allow-change");
     outcome resumed = stagecoach("train --resume --out run --pp 2");
-    cr_expect(resumed.status == 0 && !strstr(resumed.err, "held-out part"), "%s", resumed.err);
+    cr_expect(resumed.status == 0 && !strstr(resumed.err, "held-out rows"), "%s", resumed.err);
     cr_expect(same_weights("whole", "run"));
 
     json_t *scored = stagecoach_json("eval --model run/model " DATA "--val-split 0.2");
@@ -46,8 +46,20 @@ Test(mixing, a_run_resumes_to_the_bit_and_eval_and_tokenize_find_what_it_held_ou
 
     resumed = stagecoach("train --resume --out run --steps 7 --val-split 0.3 --data-weights none "
                          "--allow-change val-split,data-weights");
-    cr_expect(resumed.status == 0 && strstr(resumed.err, "held-out part is not the saved run's"),
-              "%s", resumed.err);
+    cr_expect(resumed.status == 0 && strstr(resumed.err, "held-out rows are not the saved"), "%s",
+              resumed.err);
+}
+
+Test(mixing, a_split_that_is_added_on_resuming_is_warned_of_and_can_be_dropped_again) {
+    put_questions("a.csv", 0, 15);
+    put_questions("b.csv", 20, 5);
+    stagecoach_json(RUN DATA "--steps 2 --pp 1 --out run");
+    outcome added = stagecoach("train --resume --out run --steps 3 --val-split 0.2 --eval-every 1 "
+                               "--allow-change val-split");
+    cr_expect(added.status == 0 && strstr(added.err, "may have been trained on"), "%s", added.err);
+    outcome dropped =
+        stagecoach("train --resume --out run --steps 4 --val-split 0 --allow-change val-split");
+    cr_expect(dropped.status == 0 && strstr(dropped.err, "data    20 rows"), "%s", dropped.err);
 }
 
 Test(mixing, ranks_that_read_only_their_own_rows_train_the_same_model) {
