@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -65,14 +66,10 @@ void mixing_announce_split(const settings *s, const stc_dataset *data) {
                      s->only_scores || s->shows_held_out ? ", and taken here" : "");
 }
 
-void mixing_announce_shares(const settings *s, const stc_dataset *data) {
-    stc_dataset_facts facts = stc_dataset_describe(data);
-    double taken = s->epochs > 0 ? round(s->epochs * (double)facts.rows)
-                                 : (double)s->steps * (double)s->batch_size;
-    for (int index = 0; index < facts.component_count; index++) {
-        stc_component_facts component = facts.components[index];
-        console_note("source  %s: %.4g%% of the rows, %.3g passes over its %s", component.path,
-                     100 * component.share, component.share * taken / (double)component.rows,
-                     stc_format_amount(component.rows, "row").text);
-    }
+stc_short_text mixing_format_share(stc_component_facts component, double run_rows) {
+    stc_short_text words;
+    snprintf(words.text, sizeof words.text, "%.4g%% of the rows, %.3g passes over its %.40s",
+             100 * component.share, component.share * run_rows / (double)component.rows,
+             stc_format_amount(component.rows, "row").text);
+    return words;
 }

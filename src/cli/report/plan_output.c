@@ -1,6 +1,8 @@
 #include "cli/report/plan_output.h"
 
 #include "cli/inputs/adapter.h"
+#include "cli/inputs/data.h"
+#include "cli/inputs/mixing.h"
 #include "cli/inputs/shapes.h"
 #include "cli/options/device.h"
 #include "cli/options/layout.h"
@@ -187,6 +189,15 @@ static void print_layout(const engine *e, const settings *s, stc_layout layout) 
         printf("%d%c", layout.layers_per_stage[stage], stage + 1 < layout.stages ? ',' : '\n');
 }
 
+static void print_shares(const settings *s, const stc_dataset *data) {
+    stc_dataset_facts facts = stc_dataset_describe(data);
+    double run_rows =
+        GIVEN(s, steps) ? (double)s->steps * (double)s->batch_size : data_rows_of_epochs(s, data);
+    for (int index = 0; index < facts.component_count; index++)
+        result_printf("source  %s: %s\n", facts.components[index].path,
+                      mixing_format_share(facts.components[index], run_rows).text);
+}
+
 void plan_output_print(const engine *e, const settings *s, const stc_dataset *data) {
     const stc_language_model *model = &e->language_model;
     stc_layout layout = stc_trainer_layout(e->trainer);
@@ -196,6 +207,8 @@ void plan_output_print(const engine *e, const settings *s, const stc_dataset *da
     printf("task    %s\n", model->task->name);
     if (model->lora_rank)
         printf("lora    %s%s\n", adapter_format(model).text, adapter_format_storage(model).text);
+    if (data)
+        print_shares(s, data);
     printf("batch   %s of %s, %s, in %s\n", stc_format_amount(s->batch_size, "row").text,
            stc_format_amount(shapes_sum(shapes_widths(e, s)), "token").text,
            summary_format_micro_batch(e, s).text, s->precision);

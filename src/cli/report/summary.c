@@ -77,7 +77,8 @@ sentence summary_format_micro_batch(const engine *e, const settings *s) {
     return out;
 }
 
-void summary_announce(const engine *e, const settings *s, const stc_dataset *data) {
+void summary_announce(const engine *e, const settings *s, const stc_dataset *data,
+                      int64_t run_rows) {
     const stc_language_model *model = &e->language_model;
     stc_layout layout = stc_trainer_layout(e->trainer);
     int64_t most_bytes = 0;
@@ -105,7 +106,9 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
                  stc_format_amount(s->steps, "step").text,
                  stc_format_amount(s->batch_size, "row").text);
     mixing_announce_split(s, data);
-    mixing_announce_shares(s, data);
+    for (int index = 0; index < facts.component_count; index++)
+        console_note("source  %s: %s", facts.components[index].path,
+                     mixing_format_share(facts.components[index], (double)run_rows).text);
     console_note("layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
                  stc_format_amount(layout_rank_count(layout), name_a_rank(e)).text,
                  stc_format_amount(layout.threads, "thread").text, format_balance(layout).text,

@@ -6,8 +6,9 @@
 
 #include <jansson.h>
 
-// The model, the data and the layout, on stderr.
-void summary_announce(const engine *e, const settings *s, const stc_dataset *data);
+// The model, the data and the layout, on stderr. The run takes `run_rows` in all.
+void summary_announce(const engine *e, const settings *s, const stc_dataset *data,
+                      int64_t run_rows);
 
 // It has room for a reason that cuDNN gives.
 typedef struct sentence {

@@ -24,6 +24,10 @@ static int64_t rows_of(const training *t, int64_t step) {
     return step == s->steps && left > 0 && left < s->batch_size ? left : s->batch_size;
 }
 
+int64_t training_rows(const training *t) {
+    return first_row_of(t, t->settings->steps) + rows_of(t, t->settings->steps);
+}
+
 // A short batch has its lengths changed, which decide a rank's rows, so that one is read whole.
 static stc_status get_batch(void *context, int64_t step, stc_batch *out_batch) {
     training *t = context;

@@ -58,7 +58,7 @@ static void announce(const training *t) {
     if (s->val_split > 0 && t->resumed.saved && t->fingerprints.val_since == t->state->first_step)
         console_warn("--val-split: the held-out rows are not the saved run's; with another size, "
                      "--seed or data, the model may have been trained on some of them");
-    summary_announce(&t->engine, s, t->data);
+    summary_announce(&t->engine, s, t->data, training_rows(t));
     if (t->resumed.saved)
         console_note("resume  after step %" PRId64 ", from %s", t->state->totals.last.step,
                      stc_saved_path(t->resumed.saved));

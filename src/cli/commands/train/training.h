@@ -83,6 +83,9 @@ STC_MUST_USE stc_status training_end_before_steps(training *t);
 // All that the loop needs. It points into `t`.
 stc_loop_options training_loop_options(training *t);
 
+// The rows that the run will have taken at its end, those of earlier starts included.
+int64_t training_rows(const training *t);
+
 // ---- events.c ----
 
 // Shows on the terminal what the run does.

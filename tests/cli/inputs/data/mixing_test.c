@@ -62,6 +62,19 @@ Test(mixing, a_split_that_is_added_on_resuming_is_warned_of_and_can_be_dropped_a
     cr_expect(dropped.status == 0 && strstr(dropped.err, "data    20 rows"), "%s", dropped.err);
 }
 
+Test(mixing, plan_and_a_resumed_run_tell_the_passes_over_each_source) {
+    put_questions("a.csv", 0, 15);
+    put_questions("b.csv", 20, 5);
+    outcome planned =
+        stagecoach("plan --model config.json --pp 1 " DATA "--data-weights 1,3 --epochs 2");
+    cr_expect(strstr(planned.out, "source  b.csv: 75% of the rows, 6 passes over its 5 rows\n"),
+              "%s%s", planned.out, planned.err);
+    stagecoach_json(RUN DATA "--data-weights 1,3 --steps 2 --pp 1 --out run");
+    outcome resumed =
+        stagecoach("train --resume --out run --steps 3 --batch-size 2 --allow-change batch-size");
+    cr_expect(strstr(resumed.err, "b.csv: 75% of the rows, 1.5 passes"), "%s", resumed.err);
+}
+
 Test(mixing, ranks_that_read_only_their_own_rows_train_the_same_model) {
     put_questions("a.csv", 0, 15);
     put_questions("b.csv", 20, 5);
