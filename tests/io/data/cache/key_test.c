@@ -209,7 +209,7 @@ Test(cache_key, a_split_and_weights_are_made_of_the_same_entries) {
 
 // A field that the cache does not know of would make a hit differ from a miss.
 Test(cache_key, no_option_or_result_is_new_to_it) {
-    cr_expect_eq(sizeof(stc_dataset_options) - sizeof(stc_chat_options), 224,
+    cr_expect_eq(sizeof(stc_dataset_options) - sizeof(stc_chat_options), 216,
                  "if the new option can change the rows, add it to the key in cache/key.c");
     cr_expect_eq(sizeof(stc_records) - sizeof(stc_record_rules), 2960,
                  "if reading the files sets the new field, store it in cache/corpus_index.c");
