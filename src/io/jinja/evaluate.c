@@ -33,6 +33,7 @@ static jinja_value signed_value(jinja_context *c, const jinja_node *node, jinja_
 static bool compare(jinja_context *c, jinja_frame *frame, const jinja_node *node,
                     jinja_value left) {
     for (const jinja_node *operand = node->arguments; operand; operand = operand->next) {
+        stc_jinja_spend(c, 1);
         jinja_value right = stc_jinja_evaluate(c, frame, operand->subject);
         if (!stc_jinja_compare(c, (jinja_operator)operand->variant, left, right))
             return false;

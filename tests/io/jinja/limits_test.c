@@ -112,6 +112,16 @@ Test(limits, work_within_an_operation_counts_as_steps) {
     stc_rendering_clear(&rendering);
 }
 
+Test(limits, each_link_of_a_chain_is_a_step_even_if_its_operands_are_empty) {
+    static const char *const links[] = {" in ''", " == ''", " <= ''"};
+    for (int index = 0; index < STC_COUNT(links); index++) {
+        char *source =
+            nested("{% for i in range(1000) %}{{ ''", links[index], "", "", "}}{% endfor %}", 1000);
+        expect_refusal_within(400000, source, "more than 400,000 steps");
+        free(source);
+    }
+}
+
 Test(limits, a_template_that_would_never_end_runs_out_of_steps) {
     expect_refusal("{% set a = 'a' * 100000 %}{% for i in a %}{% for j in a if a != a %}{% endfor "
                    "%}{% endfor %}",

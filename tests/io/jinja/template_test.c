@@ -1,15 +1,18 @@
 #include "rendered.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 static _Thread_local int countdown; // the allocation that brings it to 0 fails
+static _Thread_local size_t allocated_bytes;
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 void *__real_calloc(size_t count, size_t size);
 void *__wrap_calloc(size_t count, size_t size);
 
 void *__wrap_calloc(size_t count, size_t size) {
+    allocated_bytes += count * size;
     return countdown && --countdown == 0 ? NULL : __real_calloc(count, size);
 }
 // NOLINTEND(bugprone-reserved-identifier)
@@ -129,4 +132,25 @@ Test(template, any_allocation_may_fail) {
         stc_rendering_clear(&rendering);
     }
     cr_expect_gt(failures, 8);
+}
+
+Test(template, takes_little_more_memory_than_its_limit_counts_whatever_the_sizes) {
+    enum { TOTAL = 4 << 20 };
+    static const int sizes[] = {400, 520, 2800, 4104, 8192, 9000};
+    for (int index = 0; index < STC_COUNT(sizes); index++) {
+        char source[128];
+        snprintf(source, sizeof source,
+                 "{%% set n = namespace() %%}{%% for i in range(%d) %%}{%% set n.a = 'a' * %d %%}"
+                 "{%% endfor %%}",
+                 TOTAL / sizes[index], sizes[index]);
+        allocated_bytes = 0;
+        expect_text(source, "");
+        cr_expect(allocated_bytes > TOTAL && allocated_bytes < TOTAL + TOTAL / 5, "%s takes %zu",
+                  source, allocated_bytes);
+    }
+}
+
+Test(template, knows_the_words_for_what_is_not_finite_in_either_case) {
+    EXPECT_REFUSALS({"{{ '-INFinity'|float }}", "not finite"}, {"{{ 'NaN'|float }}", "not finite"});
+    expect_text("{{ 'in'|float }} {{ 'info'|float }}", "0.0 0.0");
 }

@@ -83,8 +83,7 @@ void stc_jinja_out_of_steps(jinja_context *c) {
 
 // ---- Memory ----
 
-static void add_chunk(jinja_context *c, int64_t least) {
-    int64_t size = stc_max(least, CHUNK_BYTES);
+static char *add_chunk(jinja_context *c, int64_t size) {
     struct jinja_chunk *chunk = c->spare;
     if (chunk && chunk->size == size)
         c->spare = NULL;
@@ -94,7 +93,8 @@ static void add_chunk(jinja_context *c, int64_t least) {
         stc_jinja_out_of_memory(c);
     chunk->older = c->arena.chunk;
     chunk->size = size;
-    c->arena = (jinja_arena){chunk, chunk->bytes, size, c->arena.used};
+    c->arena.chunk = chunk;
+    return chunk->bytes;
 }
 
 void *stc_jinja_allocate(jinja_context *c, int64_t count, size_t item_size) {
@@ -105,12 +105,17 @@ void *stc_jinja_allocate(jinja_context *c, int64_t count, size_t item_size) {
                        JINJA_MOST_MEMORY >> 20);
     bytes = (stc_max(bytes, 1) + 7) & ~INT64_C(7);
     stc_jinja_spend_bytes(c, bytes);
-    if (bytes > c->arena.room)
-        add_chunk(c, bytes);
+    c->arena.used += bytes;
+    if (bytes > c->arena.room) {
+        // No limit counts the room that a chunk is left with, so only a small block may leave it.
+        if (bytes > CHUNK_BYTES / 16)
+            return add_chunk(c, bytes);
+        c->arena.next = add_chunk(c, CHUNK_BYTES);
+        c->arena.room = CHUNK_BYTES;
+    }
     char *block = c->arena.next;
     c->arena.next += bytes;
     c->arena.room -= bytes;
-    c->arena.used += bytes;
     return block;
 }
 

@@ -25,8 +25,8 @@ enum {
 
 // A value, which also serves as a mark to go back to. Zero is an empty arena.
 typedef struct jinja_arena {
-    struct jinja_chunk *chunk;
-    char *next;
+    struct jinja_chunk *chunk; // the newest
+    char *next;                // in that, or in an older one
     int64_t room, used;
 } jinja_arena;
 

@@ -169,8 +169,12 @@ static int64_t copy_digits(jinja_context *c, reader *r) {
     return count;
 }
 
+// In either case. strncasecmp would follow the locale, and in Turkish ones I is not the capital of
+// i.
 static bool is_word(reader r, const char *word) {
-    return (size_t)(r.end - r.at) == strlen(word) && !strncasecmp(r.at, word, strlen(word));
+    for (; *word && r.at < r.end && (*r.at | 0x20) == *word; word++)
+        r.at++;
+    return !*word && r.at == r.end;
 }
 
 bool stc_jinja_read_float(jinja_context *c, jinja_value string, double *out_real) {
