@@ -71,6 +71,8 @@ def save_like_llama2(folder: Path, tokenizer: Tokenizer) -> None:
     tokenizer.save(str(folder / "tokenizer.json"))
     roles = dict(zip(("unk_token", "bos_token", "eos_token"), sentencepiece.SPECIAL, strict=True))
     config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True, "legacy": False, **roles}
+    # It contradicts tokenizer.json, and the export must not.
+    config["added_tokens_decoder"] = {"2": {"content": "</s>", "special": True, "rstrip": True}}
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
 
 
@@ -91,4 +93,8 @@ def llama2_checks(folder: Path) -> Iterator[Check]:
         asked = {"model": run.model, "prompt": prompt, "temperature": 0, "device": "cpu"}
         reply = stagecoach_command.run("generate", asked).report["text"]
         yield equal(f"what follows {prompt!r}", reply, expected)
+    text = " an inn</s> <gate> the <s>road"
+    ids = stagecoach_command.run("tokenize", {"model": run.model, "text": text}).report["ids"]
+    exported: Any = transformers.AutoTokenizer.from_pretrained(run.model)
+    yield equal("ids under the export", ids, exported(text).input_ids)
     yield from compare_export("export", run.model)

@@ -31,6 +31,23 @@ static stc_status name_roles(const stc_tokenizer *tokenizer, bool masked, json_t
     return name_token(tokenizer, config, "unk_token", stc_tokenizer_find(tokenizer, "[UNK]"));
 }
 
+// Where the two files differ in how a token is sought, transformers follows the config.
+static stc_status keep_added_tokens(const stc_tokenizer *tokenizer, json_t *config) {
+    json_t *by_id = stc_field(config, "added_tokens_decoder");
+    for (void *at = json_object_iter(by_id); at; at = json_object_iter_next(by_id, at)) {
+        json_t *entry = json_object_iter_value(at);
+        const char *content = json_string_value(stc_field(entry, "content"));
+        const stc_added_token *token = content ? stc_added_token_find(tokenizer, content) : NULL;
+        if (!token)
+            continue;
+        STC_TRY(set(entry, "normalized", json_boolean(token->normalized)));
+        STC_TRY(set(entry, "single_word", json_boolean(token->single_word)));
+        STC_TRY(set(entry, "lstrip", json_boolean(token->takes_space_before)));
+        STC_TRY(set(entry, "rstrip", json_boolean(token->takes_space_after)));
+    }
+    return STC_OK;
+}
+
 // With these keys transformers would change the components of tokenizer.json.
 static stc_status keep_components(const stc_tokenizer *tokenizer, json_t *config) {
     json_object_del(config, "auto_map");
@@ -69,6 +86,7 @@ static stc_status suit_version_4(const stc_tokenizer *tokenizer, bool masked, js
 
 static stc_status amend(const stc_tokenizer *tokenizer, bool masked, json_t *config) {
     STC_TRY(name_roles(tokenizer, masked, config));
+    STC_TRY(keep_added_tokens(tokenizer, config));
     STC_TRY(keep_components(tokenizer, config));
     return suit_version_4(tokenizer, masked, config);
 }

@@ -69,6 +69,18 @@ Test(export_settings, a_tokenizer_gets_a_config_that_both_versions_of_transforme
     cr_expect_null(strstr(contents_of("run/model/tokenizer_config.json", NULL), "add_bos_token"));
 }
 
+Test(export_settings, a_config_seeks_an_added_token_as_the_tokenizer_that_was_trained_with_does) {
+    put_toy_bpe("toy");
+    put_text("toy/tokenizer_config.json",
+             "{\"added_tokens_decoder\": {\"259\": {\"content\": \"<|im_end|>\", \"lstrip\": true, "
+             "\"rstrip\": true, \"single_word\": true, \"normalized\": true}}}");
+    put_text("config.json", "{" LLAMA "}");
+    stagecoach_json(TRAIN "--tokenizer toy --steps 1 --out run");
+    expect_value("tokenizer_config.json", "added_tokens_decoder",
+                 "{\"259\": {\"content\": \"<|im_end|>\", \"lstrip\": false, \"rstrip\": false, "
+                 "\"single_word\": false, \"normalized\": false}}");
+}
+
 Test(export_settings, rope_is_spelled_for_transformers_4_too) {
     put_text("config.json",
              "{" LLAMA ", \"rope_parameters\": {\"rope_type\": \"llama3\", \"rope_theta\": 50.0, "
