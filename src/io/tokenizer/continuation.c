@@ -24,7 +24,7 @@ static stc_status continue_text(attempt *a, stc_text_pair pair, stc_tokens *toke
 
 stc_status stc_tokenizer_encode_continuation(const stc_tokenizer *tokenizer, stc_text_pair pair,
                                              stc_tokens *tokens) {
-    if (!tokenizer->prefix_filters)
+    if (!tokenizer->is_character_bpe || !tokenizer->prefix_filters)
         return stc_tokenizer_encode(tokenizer, pair.second, pair.second_size, STC_BARE, tokens);
     attempt a = {0};
     stc_status status = stc_encoder_create(tokenizer, STC_BARE, &a.encoder);

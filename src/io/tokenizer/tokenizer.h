@@ -87,6 +87,7 @@ struct stc_tokenizer {
     bool hides_start; // after the filters so far, the first piece may not start where the text does
     bool has_replace; // whose match at the start leaves a space that is not at the start's offset
     bool has_prepend; // which gives each normalized added token a prefix too
+    bool is_character_bpe;
     bool ids_are_bytes;
     bool truncates_left;
     stc_text_template single, pair;
@@ -194,7 +195,8 @@ json_t *stc_byte_tokenizer_config(void);
 // ---- Encoding ----
 
 // Appends the ids of a pair's second text, which goes on from the first without changing that one's
-// own ids. So it gets no dummy prefix, unless the two as one text would have one there.
+// own ids. Under SentencePiece's BPE it gets no dummy prefix, unless the two as one text would have
+// one there. Under Unigram it is a text of its own, as T5's targets are and saved runs rely on.
 STC_MUST_USE stc_status stc_tokenizer_encode_continuation(const stc_tokenizer *tokenizer,
                                                           stc_text_pair pair, stc_tokens *tokens);
 

@@ -24,3 +24,9 @@ Test(continuation, has_a_dummy_prefix_only_where_the_joined_text_has_one) {
         cr_expect_str_eq(continued(tokenizer, cases[index][0], cases[index][1]), cases[index][2],
                          "case %d", index);
 }
+
+// Other ids would change the digest of the data, and such a run could not be resumed.
+Test(continuation, is_a_text_of_its_own_under_unigram) {
+    const stc_tokenizer *tokenizer = sample_unigram("['a', -2], ['b', -3]", "");
+    cr_expect_str_eq(continued(tokenizer, "a", "b"), "▁|b");
+}

@@ -152,5 +152,6 @@ stc_status stc_character_bpe_add(stc_tokenizer *tokenizer, stc_bpe model) {
     for (int64_t at = 0; at < (int64_t)1 << model.merges.slot_bits; at++)
         if (model.merges.slots[at].rank)
             note_merge(self, tokenizer, model.merges.slots[at]);
+    tokenizer->is_character_bpe = true;
     return stc_tokenizer_add_filter(tokenizer, encode, self);
 }
