@@ -2,6 +2,7 @@
 
 #include "base/folder.h"
 #include "io/data/files/saved_dataset.h"
+#include "io/data/files/subsets.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -77,6 +78,8 @@ static stc_status add_folder(lister *l, const char *folder) {
     stc_leave_out_notes(l->found);
     stc_leave_out_compressed_copies(l->found);
     STC_TRY(stc_leave_out_other_splits(l->found, folder, l->held_out));
+    STC_TRY(stc_leave_out_converted_copies(l->found));
+    STC_TRY(stc_leave_out_other_subsets(l->heap, l->found, folder, l->held_out));
     for (int index = 0; index < l->found.count; index++) {
         stc_found_file file = l->found.items[index];
         stc_names *list = file.is_left_out ? &l->listing.left_out : &l->listing.files;

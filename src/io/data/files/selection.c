@@ -37,15 +37,22 @@ static bool is_note(const char *path) {
         "package.json", "package-lock.json", "tsconfig*.json", "dummy_data.zip", "meta.pkl",
         "thumbs.db", "desktop.ini", "~$*", "*~", "nohup.out", "slurm-*.out",
         "cache-????????????????*.arrow", "*.incomplete_info.lock", "*_builder.lock", "_success",
-        "_metadata", "_common_metadata", NULL};
+        "_metadata", "_common_metadata", "*.stagecoach-tokens", "*.stagecoach-partial", NULL};
     // clang-format on
     return matches_any(path, others) || (matches_any(path, texts) && !is_prepared(path));
 }
 
-static bool is_document(const char *path) {
-    static const char *const globs[] = {"*.md",  "*.rst",  "*.html", "*.pdf",  "*.bib", "*.png",
-                                        "*.jpg", "*.jpeg", "*.svg",  "*.xlsx", NULL};
+static bool is_media(const char *path) {
+    static const char *const globs[] = {"*.png",  "*.jpg", "*.jpeg", "*.gif", "*.webp",
+                                        "*.bmp",  "*.tif", "*.tiff", "*.wav", "*.mp3",
+                                        "*.flac", "*.ogg", "*.mp4",  NULL};
     return matches_any(path, globs);
+}
+
+static bool is_document(const char *path) {
+    static const char *const globs[] = {"*.md",  "*.rst", "*.html", "*.pdf",
+                                        "*.bib", "*.svg", "*.xlsx", NULL};
+    return matches_any(path, globs) || is_media(path);
 }
 
 static bool is_log(const char *path) {
@@ -78,15 +85,18 @@ static void leave_out_minority(stc_found_files files, path_test *test, int prepa
 // small set that they made, so beside records it takes a source tree.
 void stc_leave_out_notes(stc_found_files files) {
     enum { SCRIPTS_PER_PREPARED_FILE = 10 };
-    bool has_more = false, has_prepared = false;
+    bool has_more = false, has_prepared = false, has_arrow = false;
     leave_out(files, is_note);
     for (const stc_found_file *file = files.items; file < files.items + files.count; file++) {
         has_more |= !file->is_left_out;
         has_prepared |= !file->is_left_out && is_prepared(file->path);
+        has_arrow |= !file->is_left_out && stc_file_kind_by_name(file->path) == STC_ARROW_FILE;
     }
     for (int index = 0; !has_more && index < files.count; index++)
         files.items[index].is_left_out = false;
     leave_out_minority(files, is_log, SCRIPTS_PER_PREPARED_FILE);
+    if (has_arrow) // which has the images of its rows within it
+        leave_out(files, is_media);
     if (has_prepared)
         leave_out_minority(files, is_document, 1);
     leave_out_minority(files, stc_file_is_code, SCRIPTS_PER_PREPARED_FILE);
@@ -139,6 +149,11 @@ static split split_of_word(const char *word, size_t length) {
         if (is_among(word, length, words[each]))
             return each;
     return NO_SPLIT;
+}
+
+bool stc_is_split_word(const char *word, size_t length, bool held_out) {
+    split named = split_of_word(word, length);
+    return held_out ? named > TRAIN : named == TRAIN;
 }
 
 // How much a name may say beside the word of its split.

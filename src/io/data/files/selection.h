@@ -16,6 +16,9 @@ typedef STC_LIST(stc_found_file) stc_found_files;
 // Whether a folder of this name holds what some tool left behind.
 bool stc_is_junk_folder(const char *name);
 
+// Whether it is a word for the training split, such as "train", or else for a held-out one.
+bool stc_is_split_word(const char *word, size_t length, bool held_out);
+
 // zstd keeps a.txt beside a.txt.zst, which would be learnt twice. It sorts the files.
 void stc_leave_out_compressed_copies(stc_found_files files);
 

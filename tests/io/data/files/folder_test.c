@@ -1,6 +1,8 @@
 // Which of a folder's files are taken.
 #include "io/data/reading.h"
 
+#include "io/data/files/listing.h"
+
 #include <stdio.h>
 #include <unistd.h>
 
@@ -23,13 +25,16 @@ static void enter_set(const char *names) {
     }
 }
 
-static const char *left_out_of(const char *paths, stc_dataset_options options) {
-    options.tokenizer = byte_tokenizer();
-    const char *const *list = stc_dataset_describe(must_open(paths, options)).left_out;
+static const char *without_dots(const char *const *list) {
     char *text = (char *)joined(list);
     for (char *dots; (dots = strstr(text, "./"));)
         memmove(dots, dots + 2, strlen(dots + 2) + 1);
     return text;
+}
+
+static const char *left_out_of(const char *paths, stc_dataset_options options) {
+    options.tokenizer = byte_tokenizer();
+    return without_dots(stc_dataset_describe(must_open(paths, options)).left_out);
 }
 
 typedef struct example {
@@ -158,4 +163,84 @@ Test(folder, what_spark_and_the_cache_of_datasets_leave_is_no_data) {
     enter_set("a.jsonl _SUCCESS _common_metadata cache-0123456789abcdef_00000_of_00002.arrow");
     cr_expect_str_eq(left_out_of(".", (stc_dataset_options){0}),
                      "_SUCCESS _common_metadata cache-0123456789abcdef_00000_of_00002.arrow");
+}
+
+// ---- Parquet and Arrow, which are only listed ----
+
+#define SHARD "-00000-of-00002"
+
+static stc_status try_to_list(const char *files, bool held_out, const char **out_left_out) {
+    enter_set(files);
+    stc_heap heap = {0};
+    stc_listing listing;
+    stc_status status = stc_list_files(&heap, (const char *[]){"."}, 1,
+                                       &(stc_dataset_options){.held_out = held_out}, &listing);
+    if (!status) {
+        cr_assert(STC_PUSH(&heap, &listing.left_out, NULL));
+        *out_left_out = without_dots(listing.left_out.items);
+    }
+    stc_heap_clear(&heap);
+    return status;
+}
+
+static void expect_listings(const example *examples, int count) {
+    for (const example *each = examples; each < examples + count; each++) {
+        const char *left_out = "";
+        must_succeed(try_to_list(each->files, false, &left_out));
+        cr_expect_str_eq(left_out, each->left_out, "of %s", each->files);
+    }
+}
+
+Test(folder, a_split_that_is_there_in_several_formats_is_taken_once) {
+    static const example examples[] = {
+        {"a.parquet a.jsonl.gz a.csv a.arrow b.jsonl", "a.arrow a.csv a.jsonl.gz"},
+        {"data/train" SHARD ".parquet train.jsonl", "train.jsonl"},
+        {"json/train.json parquet/train/0000.parquet", "json/train.json"},
+        {"train.parquet train/data" SHARD ".arrow", "train/data" SHARD ".arrow"},
+        {"train/data" SHARD ".arrow train.csv", "train.csv"},
+        {"train_code.jsonl train_math.parquet", ""},
+        {"train/a.parquet train/b.jsonl", ""},
+        {"2023/part.parquet 2024/part.jsonl", ""},
+    };
+    expect_listings(examples, STC_COUNT(examples));
+}
+
+Test(folder, media_beside_parquet_are_left_out_however_many) {
+    static const example examples[] = {
+        {"a.parquet card.md x.gif y.png z.wav", "card.md x.gif y.png z.wav"},
+        {"a.jsonl x.webp", "x.webp"},
+        {"metadata.csv x.png y.png", ""},
+    };
+    expect_listings(examples, STC_COUNT(examples));
+}
+
+Test(folder, of_splits_with_other_names_only_the_plain_one_is_taken) {
+    static const example examples[] = {
+        {"benchmark/data" SHARD ".arrow train/data" SHARD ".arrow",
+         "benchmark/data" SHARD ".arrow"},
+        {"train" SHARD ".parquet train_gen" SHARD "-0a1b.parquet",
+         "train_gen" SHARD "-0a1b.parquet"},
+        {"sft/data" SHARD ".arrow test/data" SHARD ".arrow", "test/data" SHARD ".arrow"},
+        {"train_sft" SHARD "-0a1b.parquet train_sft-00001-of-00002-2c3d.parquet", ""},
+        {"2023/000.parquet 2024/000.parquet train_a.parquet train_b.parquet", ""},
+        {"a/train" SHARD ".jsonl b/train" SHARD ".jsonl", ""},
+    };
+    expect_listings(examples, STC_COUNT(examples));
+}
+
+Test(folder, several_configs_or_splits_that_could_be_meant_are_refused) {
+    const char *unused = NULL;
+    must_refuse(
+        try_to_list("main/train" SHARD ".parquet socratic/train" SHARD ".parquet", false, &unused),
+        "several: ./main/train-* ./socratic/train-*");
+    must_refuse(try_to_list("de/train.parquet en/train/0000.parquet", false, &unused),
+                "several: ./de/train.parquet ./en/train");
+    must_refuse(
+        try_to_list("train_gen" SHARD ".parquet train_sft" SHARD ".parquet", false, &unused),
+        "several: ./train_gen-* ./train_sft-*");
+    must_refuse(try_to_list("rl/data" SHARD ".arrow sft/data" SHARD ".arrow", false, &unused),
+                "several: ./rl ./sft");
+    must_refuse(
+        try_to_list("benchmark/data" SHARD ".arrow train/data" SHARD ".arrow", true, &unused),
+        "several: ./benchmark ./train");
 }
