@@ -1,5 +1,7 @@
-// The cache's folder. It has KEY.tokens for each entry, and KEY.partial for each one in the making.
-// Any other file there is left alone.
+// The cache's folder. It has a file for each entry, and a draft for each one in the making. Any
+// other file there is left alone. A key reads as an MD5 sum does, by which other programs name
+// their files, so the endings must be ours alone. files/selection.c keeps them from being taken for
+// data.
 //
 // Whoever reads an entry holds a shared lock on it, and its time of access is that of its last use.
 #ifndef STC_IO_DATA_CACHE_FOLDER_H
@@ -7,8 +9,8 @@
 
 #include "io/data/cache/key.h"
 
-#define STC_CACHE_ENTRY ".tokens"
-#define STC_CACHE_DRAFT ".partial"
+#define STC_CACHE_ENTRY ".stagecoach-tokens"
+#define STC_CACHE_DRAFT ".stagecoach-partial"
 
 typedef struct stc_cache_folder {
     const char *path;

@@ -19,7 +19,7 @@ extern atomic_int encoded;
 // How many records opening and closing it encodes.
 int records_encoded(const char *path, stc_dataset_options options);
 
-// Of the cache's files that match a glob, as "*.tokens". There must be one for the second.
+// Of the cache's files that match a glob, as "*" STC_CACHE_ENTRY. There must be one for the second.
 int count_cached(const char *glob);
 const char *only_cached(const char *glob);
 

@@ -111,15 +111,15 @@ Test(cache_entry, the_one_used_longest_ago_goes_first_unless_it_is_in_use) {
     const char *paths[] = {put_numbered(0), put_numbered(1), put_numbered(2)};
     stc_dataset_options options = counting();
     options.cache_bytes = 500000;
-    put_text("cache/notes.tokens", "%*s", 600000, "");
+    put_text("cache/notes" STC_CACHE_ENTRY, "%*s", 600000, "");
     cr_expect(use(paths[0], options) && use(paths[1], options) && !use(paths[0], options));
     cr_expect(use(paths[2], options) && !use(paths[0], options));
-    cr_expect_eq(count_cached("*.tokens"), 3);
+    cr_expect_eq(count_cached("*" STC_CACHE_ENTRY), 3);
 
     must_open(paths[2], options);
     cr_expect(!use(paths[0], options) && use(paths[1], options));
     cr_expect(!use(paths[2], options) && use(paths[0], options));
-    cr_expect(exists("cache/notes.tokens"));
+    cr_expect(exists("cache/notes" STC_CACHE_ENTRY));
 }
 
 Test(cache_entry, one_that_is_larger_than_the_limit_displaces_nothing) {
@@ -139,6 +139,26 @@ Test(cache_entry, what_a_killed_writer_left_goes_at_a_later_start) {
     cr_assert(
         !utimensat(AT_FDCWD, SOME_KEY STC_CACHE_DRAFT, (struct timespec[]){{1, 0}, {1, 0}}, 0));
     cr_expect(is_hit("a.jsonl", caching()) && !exists(SOME_KEY STC_CACHE_DRAFT));
+}
+
+Test(cache_entry, files_that_others_have_named_by_a_checksum_stay) {
+    const char *others[] = {SOME_KEY ".partial", SOME_KEY ".tokens"};
+    for (int index = 0; index < STC_COUNT(others); index++) {
+        put_text(others[index], "%*s", 600000, "");
+        cr_assert(!utimensat(AT_FDCWD, others[index], (struct timespec[]){{1, 0}, {1, 0}}, 0));
+    }
+    stc_dataset_options options = caching();
+    options.cache_bytes = 500000;
+    must_open(put_numbered(0), options);
+    cr_expect(count_cached("*" STC_CACHE_ENTRY) == 1 && exists(others[0]) && exists(others[1]));
+}
+
+Test(cache_entry, one_that_lies_beside_the_data_is_not_taken_for_data) {
+    put_padded("cache/a.jsonl", "{'text': 'abc'}");
+    put_text(SOME_KEY STC_CACHE_DRAFT, "half");
+    int64_t rows = stc_dataset_describe(must_open("cache/a.jsonl", caching())).rows;
+    cr_expect_eq(count_cached("*" STC_CACHE_ENTRY), 1);
+    cr_expect_eq(stc_dataset_describe(must_open("cache", caching())).rows, rows);
 }
 
 static bool stop_at(void *reports_left, int64_t done, int64_t total) {
