@@ -29,7 +29,7 @@ static int usable_processors(void) {
 static const char *cache_folder(const settings *s) {
     static _Thread_local stc_path usual;
     if (s->token_cache)
-        return strcmp(s->token_cache, "off") == 0 ? NULL : s->token_cache;
+        return option_means_no_cache(s->token_cache) ? NULL : s->token_cache;
     const char *caches = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     bool is_moved = caches && caches[0] == '/';
     if (!is_moved && !(home && home[0]))

@@ -20,7 +20,14 @@ static const char *task_name(int index) {
 }
 
 static const char *word_for_no_cache(int index) {
-    return index ? NULL : "off";
+    return (const char *const[]){"off", "none", "false", NULL}[index];
+}
+
+bool option_means_no_cache(const char *word) {
+    int index = 0;
+    while (word_for_no_cache(index) && strcmp(word_for_no_cache(index), word) != 0)
+        index++;
+    return word_for_no_cache(index);
 }
 
 static const char *fixed_option_name(int index) {

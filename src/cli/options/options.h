@@ -264,4 +264,7 @@ extern const command export_command, train_command, plan_command, eval_command, 
 // The names that --chat-template takes, and then NULL.
 const char *option_chat_template_at(int index);
 
+// Whether a value of --token-cache turns it off, and so names no folder.
+bool option_means_no_cache(const char *word);
+
 #endif

@@ -62,6 +62,14 @@ Test(token_cache, it_can_be_moved_and_limited_and_is_never_taken_for_data) {
     }
 }
 
+Test(token_cache, other_words_for_off_name_no_folder) {
+    put_text("a.text", "%*s", 1 << 20, "\r\n");
+    put_text("a.yaml", "token_cache: false\n");
+    stagecoach_json("tokenize --data a.text --token-cache none");
+    stagecoach_json("tokenize --data a.text --config a.yaml");
+    cr_expect_not(exists("none") || exists("false") || exists(".cache"));
+}
+
 Test(token_cache, ranks_share_one_entry) {
     put_records("{\"text\": \"one\"}", "{\"text\": \"three\"}");
     outcome ended = stagecoach("launch -n 2 -- stagecoach " TUNE "--pp 2 --steps 2 --out ranks");
