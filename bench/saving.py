@@ -34,7 +34,7 @@ TIME_LIMIT_SECONDS = 10
 def follow(run: Path, options: Options, pause: float) -> Generator[tuple[int, int], None, None]:
     """Train and save until closed. After each pause, give the process and its count of steps."""
     options = {**options, "out": run, "steps": 10**9, "save-every": SAVE_EVERY, "keep": 1}
-    words = [str(stagecoach_command.COMMAND), "train"]
+    words = [str(stagecoach_command.COMMAND), "train", "--token-cache=off"]
     words += [f"--{name}={value}" for name, value in options.items()]
     metrics = run / "metrics.jsonl"
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:

@@ -68,7 +68,7 @@ def measure(options: Options, steps: int) -> Start:
     """Start a run, watch it until it has taken so many steps, and kill it."""
     with tempfile.TemporaryDirectory() as run, tempfile.TemporaryFile("w+") as progress:
         metrics = Path(run, "metrics.jsonl")
-        words = [str(stagecoach_command.COMMAND), "train"]
+        words = [str(stagecoach_command.COMMAND), "train", "--token-cache=off"]
         words += [f"--{name}={value}" for name, value in {**options, **ENDLESS, "out": run}.items()]
 
         def await_step(step: int) -> None:
