@@ -156,7 +156,7 @@ static stc_status hold_out(lister *l) {
     STC_TRY(make_set(l->heap, held.listing.files, &set));
     int kept = partition(listing->files, set);
     listing->is_also_held_out = !kept;
-    while (kept && listing->files.count > kept) {
+    while (kept > 0 && listing->files.count > kept) {
         const char *path = listing->files.items[--listing->files.count];
         (void)STC_PUSH(l->heap, &listing->left_out, path);
     }

@@ -227,14 +227,17 @@ Test(split, of_a_folder_lists_its_training_files_for_both_sides) {
 
 Test(split, is_part_of_the_fingerprint) {
     put_numbered_records("a.jsonl", 0, 20, 5);
-    const stc_dataset_options ways[] = {{0},
-                                        {.val_split = 2},
-                                        {.val_split = 3},
-                                        {.val_split = 2, .seed = 1},
-                                        {.val_split = 2, .held_out = true}};
+    const struct {
+        double size;
+        uint64_t seed;
+        bool held_out;
+    } ways[] = {{0, 0, false}, {2, 0, false}, {3, 0, false}, {2, 1, false}, {2, 0, true}};
     uint64_t digests[STC_COUNT(ways)];
     for (int index = 0; index < STC_COUNT(ways); index++) {
-        must_succeed(stc_dataset_fingerprint(must_open("a.jsonl", ways[index]), &digests[index]));
+        stc_dataset_options options = {.val_split = ways[index].size,
+                                       .seed = ways[index].seed,
+                                       .held_out = ways[index].held_out};
+        must_succeed(stc_dataset_fingerprint(must_open("a.jsonl", options), &digests[index]));
         for (int earlier = 0; earlier < index; earlier++)
             cr_expect_neq(digests[earlier], digests[index]);
     }
