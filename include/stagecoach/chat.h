@@ -46,6 +46,9 @@ int32_t stc_chat_end_of_turn(const stc_chat *chat);
 // It is empty if the template has none.
 const char *stc_chat_end_of_turn_text(const stc_chat *chat);
 
+// The token that ends a turn of calls where that is not the end of other turns, or STC_NO_TOKEN.
+int32_t stc_chat_end_of_calls(const stc_chat *chat);
+
 // The texts that set turns apart, as "<|im_start|>", and then NULL. A model that is to learn the
 // format needs each as one token, which stc_tokenizer_extend gives. Those of a "custom" template,
 // and the text above, last only as long as the chat.
@@ -70,7 +73,8 @@ typedef struct stc_message {
 
 // Appends a conversation's ids to `tokens`, or nothing if it fails. A `generation_prompt` opens a
 // turn for the assistant at the end. `labels` may be NULL; it gets one label for each id, which is
-// that id within an assistant's turn and at its end-of-turn token, and else STC_NOT_SCORED.
+// that id within an assistant's turn and at its end-of-turn token, and else STC_NOT_SCORED. Where
+// only the next turn's header ends a reply, a last reply gets that header.
 STC_MUST_USE stc_status stc_chat_encode(const stc_chat *chat, const stc_message *messages,
                                         int64_t count, bool generation_prompt, stc_tokens *tokens,
                                         stc_tokens *labels);

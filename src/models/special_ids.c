@@ -68,7 +68,7 @@ static stc_status add_stops(stc_config *config, const stc_tokens *more, bool *ou
     return status;
 }
 
-// Texts and completions are taught to end with the first, and chats with the second.
+// Texts and completions are taught to end with the first, and chats with the others.
 static stc_status find_taught_stops(const stc_language_model *source,
                                     const stc_tokenizer *tokenizer, stc_tokens *stops) {
     STC_TRY(add_stop(stops, known_id(source, stc_tokenizer_role(tokenizer, STC_TOKEN_END))));
@@ -77,6 +77,8 @@ static stc_status find_taught_stops(const stc_language_model *source,
     if (status) // with no template that we can run, it had no chats
         return stc_status_ignore(status, STC_INVALID);
     status = add_stop(stops, known_id(source, stc_chat_end_of_turn(chat)));
+    if (!status)
+        status = add_stop(stops, known_id(source, stc_chat_end_of_calls(chat)));
     stc_chat_destroy(chat);
     return status;
 }

@@ -1,5 +1,6 @@
 """All of TRL's chat templates: our text is transformers', and we score the assistant's part."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -54,6 +55,7 @@ ROUNDS = [
 ]
 ASKED, ANSWERED = turn("user", "Q01z"), turn("assistant", "R09z")
 ONE_CALL = [turn("assistant", "", tool_calls=[call(1, "R01z")]), result(1, "Q11z")]
+NEXT_CALL = [turn("assistant", "", tool_calls=[call(2, "R02z")]), result(2, "Q12z")]
 TWO_CALLS = [
     turn("assistant", "R05z", tool_calls=[call(1, "R01z"), call(2, "R02z")]),
     result(1, "Q11z"),
@@ -73,6 +75,9 @@ CHATS: dict[str, dict[str, Any]] = {
     "a call": {"messages": [ASKED, *ONE_CALL, ANSWERED, *ROUNDS[2:]], "tools": [tool(1)]},
     "a last call": {"messages": [ASKED, ONE_CALL[0]], "tools": [tool(1)]},
     "two calls": {"messages": [ASKED, *TWO_CALLS, ANSWERED], "tools": [tool(1), tool(2)]},
+    "calls in a row": {"messages": [ASKED, *ONE_CALL, *NEXT_CALL, ANSWERED]},
+    "one round": {"messages": [ASKED, ANSWERED]},
+    "a last question": {"messages": ROUNDS[:3]},
     "calls alone": {"messages": [ASKED, *ONE_CALL, ANSWERED]},
 }
 
@@ -88,17 +93,39 @@ def as_parts(messages: list[Message]) -> list[Message]:
     return [each | {"content": [{"type": "text", "text": each["content"]}]} for each in messages]
 
 
+def with_argument_texts(chat: dict[str, Any]) -> dict[str, Any]:
+    """As in OpenAI's format, which is the only one that DeepSeek-V3's templates take."""
+    copy: dict[str, Any] = json.loads(json.dumps(chat))
+    for message in copy["messages"]:
+        for function in (each["function"] for each in message.get("tool_calls", [])):
+            function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)
+    return copy
+
+
 class Comparison:
     """One template, under both libraries."""
 
     def __init__(self, ours: OurTokenizer, theirs: Any, path: Path) -> None:  # noqa: ANN401
         self.ours, self.theirs, self.source = ours, theirs, path.read_text()
+        self.for_training = path.with_stem(f"{path.stem}_training")
+        self.lacks_last_end = False
         self.wants_parts = False  # as the templates of models that also see images do
         self.wants_parts = not self.takes_a_plain_chat()
+        one_round = self.expected(CHATS["one round"], False)
+        self.lacks_last_end = bool(one_round and one_round.text.rstrip().endswith("R09z"))
 
     def takes_a_plain_chat(self) -> bool:
         rendering = self.expected(CHATS["plain"], False)
         return bool(rendering and "Q03z" in rendering.text and "R03z" in rendering.text)
+
+    def spelling_chat(self) -> dict[str, Any]:
+        """Each of its texts spells all that the template writes between two turns."""
+        plain = self.expected(CHATS["plain"], False)
+        assert plain
+        gaps = re.findall(r"(?s)[QR]02z(.*?)[QR]0[13]z", plain.text)
+        spelled = re.sub(r"</?think>|<\|?channel\|?>", "", "".join(gaps))  # templates cut at these
+        roles = [("user", "Q"), ("assistant", "R")] * 2
+        return {"messages": [turn(role, f"{of}01z{spelled}{of}02z") for role, of in roles]}
 
     def expected(self, chat: dict[str, Any], prompt: bool) -> Rendering | None:
         messages = as_parts(chat["messages"]) if self.wants_parts else chat["messages"]
@@ -109,6 +136,12 @@ class Comparison:
             text = self.theirs.apply_chat_template(messages, tokenize=False, **options)
         except (TemplateError, TypeError):
             return None
+        if self.lacks_last_end and messages[-1]["role"] == "assistant":
+            # As GLM's do. TRL trains on a variant that adds the marker at which the model stops.
+            options["chat_template"] = self.for_training.read_text()
+            ended = self.theirs.apply_chat_template(messages, tokenize=False, **options)
+            text += ended[ended.rindex("<") :]
+            return Rendering(text, self.theirs.encode(text, add_special_tokens=False))
         encoded = self.theirs.apply_chat_template(
             messages, return_dict=True, return_assistant_tokens_mask=has_blocks, **options
         )
@@ -120,15 +153,23 @@ class Comparison:
         return {at for span, label in spans if label != NOT_SCORED for at in range(*span)}
 
     def label_faults(self, name: str, expected: Rendering, labels: list[int]) -> Iterator[str]:
-        if expected.mask is not None:
-            if expected.mask != [int(label != NOT_SCORED) for label in labels]:
-                yield "the labels are not transformers' mask"
+        if expected.mask and expected.mask != [int(label != NOT_SCORED) for label in labels]:
+            yield "the labels are not transformers' mask"
+        if expected.mask and name == "reasoning":  # which some blocks leave out, unless thinking
             return
         text, scored = expected.text, self.scored_characters(expected.text, labels)
         for word in WORD.finditer(text):
             if {at in scored for at in range(*word.span())} != {word[0][0] == "R"}:
                 yield f"{word[0]} is {'not ' * (word[0][0] == 'R')}scored"
-        if name == "plain":
+        if name == "calls in a row":
+            for output in ("Q11z", "Q12z"):
+                if text.index(output) + len(output) in scored:
+                    yield "the end of a tool's result is scored"
+        if name == "one round":
+            last = "".join(text[at] for at in sorted(scored)).partition("R09z")[2]
+            if not self.ours.end_of_turn() or self.ours.end_of_turn() not in last:
+                yield "the last reply teaches no stop"
+        if name == "plain" and not expected.mask:
             twice = [found.start() in scored for found in re.finditer("the same", text)]
             if twice != [False, True]:
                 yield "the words that a reply repeats are scored wrongly"
@@ -138,21 +179,23 @@ class Comparison:
             between = range(text.index("R02z") + len("R02z "), text.index("Q03z"))
             if not scored.intersection(between):
                 yield "the end of a turn is not scored"
-            if self.ours.end_of_turn() not in "".join(text[at] for at in sorted(scored)):
-                yield "generation would stop at what is never scored"
 
     def faults(self, name: str, chat: dict[str, Any], tally: Counter[str]) -> Iterator[str]:
-        expected = self.expected(chat, False)
-        if not expected:
-            return
+        expected = self.expected(chat, False) or self.expected(with_argument_texts(chat), False)
         try:
             ids, labels = self.ours.chat_record(chat, False)
         except RefusedError as error:
+            if not expected:
+                return
             if not (re.search("leaves out|is left out", str(error)) and drops(chat, expected.text)):
                 raise
             tally["chats whose tools or calls the template drops"] += 1
             return
+        if not expected:
+            yield "only transformers refuses it"
+            return
         tally["chats"] += 1
+        tally["templates that write tools and calls"] += name == "a call"
         if drops(chat, expected.text):
             yield "a tool, a call or a result is dropped in silence"
         elif ids != expected.ids:
@@ -185,7 +228,7 @@ def differences(library: Library, base: Path, scratch: Path) -> Iterator[str]:
                 continue
             try:
                 ours.read_chat_template(path)
-                for name, chat in CHATS.items():
+                for name, chat in (CHATS | {"spelled": comparison.spelling_chat()}).items():
                     for fault in comparison.faults(name, chat, tally):
                         yield f"{path.stem}, {name}: {fault}"
                 tally["templates"] += 1

@@ -279,12 +279,35 @@ static stc_status refuse_end_of_turn(const stc_chat *chat, const settings *s) {
                     end, stc_chat_name(chat));
 }
 
+// Llama 2's first tokenizer.json has a </s> that is that token only after a space. A template that
+// refuses so plain a chat is left to the data.
+static stc_status check_end_is_scored(const stc_chat *chat) {
+    static const stc_message turns[] = {{.role = "user", .content = "Well?", .size = 5},
+                                        {.role = "assistant", .content = "Yes", .size = 3}};
+    stc_tokens ids = {0}, labels = {0};
+    stc_status status = stc_chat_encode(chat, turns, STC_COUNT(turns), false, &ids, &labels);
+    bool is_scored = false;
+    for (int64_t at = 0; at < labels.count; at++)
+        is_scored |= labels.ids[at] == stc_chat_end_of_turn(chat);
+    stc_tokens_clear(&ids);
+    stc_tokens_clear(&labels);
+    if (status || is_scored)
+        return stc_status_ignore(status, STC_INVALID);
+    return stc_fail(
+        STC_INVALID,
+        "the token %s is not among a reply's targets, so the model would never learn to "
+        "stop; set its \"normalized\" and \"single_word\" to false in the tokenizer's files, or "
+        "put it "
+        "within the template's generation block",
+        stc_chat_end_of_turn_text(chat));
+}
+
 stc_status vocabulary_check_end_of_turn(const engine *e, const settings *s) {
     stc_chat *chat = NULL;
     stc_chat_options options = {.template_name = chat_template_name(s)};
     STC_TRY(stc_chat_create(e->tokenizer, &options, &chat));
-    stc_status status =
-        stc_chat_end_of_turn(chat) == STC_NO_TOKEN ? refuse_end_of_turn(chat, s) : STC_OK;
+    stc_status status = stc_chat_end_of_turn(chat) == STC_NO_TOKEN ? refuse_end_of_turn(chat, s)
+                                                                   : check_end_is_scored(chat);
     stc_chat_destroy(chat);
     if (!status || !e->resumed.step)
         return status;

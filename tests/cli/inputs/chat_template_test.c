@@ -55,6 +55,17 @@ Test(chat_template, the_marker_that_ends_a_files_turns_may_be_added_and_is_the_e
                      contents_of("a.jinja", NULL));
 }
 
+Test(chat_template, the_export_also_stops_at_the_marker_that_ends_calls) {
+    put_files();
+    put_text("a.jinja", "%s",
+             "{% for m in messages %}<{{ m.role }}>{{ m.content }}{{ m.tool_calls or '' }}"
+             "{{ '<wait>' if m.tool_calls else '<end>' }}{% endfor %}");
+    stagecoach_json(TUNE
+                    "a.jinja --add-tokens <end> --add-tokens <wait> --steps 1 --pp 1 --out run");
+    cr_expect_eq(NUMBER_AT(json_in_file("run/model/generation_config.json"), "eos_token_id.2"),
+                 TOY_BPE_TOKENS + 1);
+}
+
 Test(chat_template, a_resumed_run_needs_no_file_and_goes_by_the_content_of_one) {
     put_files();
     const char *rest = "--steps 4 --save-every 2 --pp 1";
@@ -80,6 +91,21 @@ Test(chat_template, a_resumed_run_needs_no_file_and_goes_by_the_content_of_one) 
     cr_expect_str_eq(contents_of("changed/model/chat_template.jinja", NULL), TEMPLATE("!!"));
 }
 
+// As a run does that was saved when only some templates of a family counted as that.
+Test(chat_template, a_resumed_run_keeps_the_plain_format_though_the_tokenizers_own_would_serve) {
+    put_files();
+    const char *line = TUNE "chatml --steps 4 --save-every 2 --pp 1";
+    stagecoach_json("%s --out whole", line);
+    put_text(
+        "bpe/chat_template.jinja", "%s",
+        "Hi{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}");
+    copy_as_killed("whole", "run", 2);
+    stagecoach_json("%s --resume --out run", line);
+    cr_expect_str_eq(contents_of("run/model/chat_template.jinja", NULL),
+                     contents_of("whole/model/chat_template.jinja", NULL));
+    expect_same_run("run", "whole");
+}
+
 Test(chat_template, ranks_must_have_the_same_content_under_any_name) {
     put_files();
     const char *line =
@@ -99,6 +125,17 @@ Test(chat_template, a_file_as_editors_save_it_gives_the_same_tokens) {
              "{% for m in messages %}\r\n{{ '!' if m.role == 'assistant' else '?' }}"
              "{{ m.content }}{{ eos_token }}{%- endfor %}\r\n{{- '!' if add_generation_prompt }}");
     cr_expect(json_equal(stagecoach_json("%s a.jinja", line), stagecoach_json("%s b.jinja", line)));
+}
+
+Test(chat_template, an_end_that_is_no_token_after_a_word_is_refused) {
+    put_files();
+    json_t *tokenizer = json_in_file("bpe/tokenizer.json"),
+           *added = json_object_get(tokenizer, "added_tokens");
+    for (size_t at = 0; at < json_array_size(added); at++)
+        json_object_set_new(json_array_get(added, at), "single_word", json_true());
+    cr_assert_eq(json_dump_file(tokenizer, "bpe/tokenizer.json", 0), 0);
+    must_fail(stagecoach(TUNE "a.jinja --steps 1"), 2,
+              "<|endoftext|> is not among a reply's targets");
 }
 
 Test(chat_template, a_file_that_cannot_serve_is_refused_with_the_cause) {

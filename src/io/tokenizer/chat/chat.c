@@ -10,7 +10,7 @@
 #include <string.h>
 
 // Part of the digest. Raise it whenever a chat gets other ids or labels than before.
-enum { METHOD_VERSION = 1 };
+enum { METHOD_VERSION = 2 };
 
 // ---- The date ----
 
@@ -227,6 +227,14 @@ const char *stc_chat_date(const stc_chat *chat) {
 int32_t stc_chat_end_of_turn(const stc_chat *chat) {
     const stc_added_token *token =
         stc_added_token_find(chat->tokenizer, stc_chat_end_of_turn_text(chat));
+    return token ? token->id : STC_NO_TOKEN;
+}
+
+int32_t stc_chat_end_of_calls(const stc_chat *chat) {
+    const stc_chat_template *template =
+        chat->for_tools.renderer.template ? &chat->for_tools : &chat->usual;
+    const char *text = template->layout.end_of_calls;
+    const stc_added_token *token = text ? stc_added_token_find(chat->tokenizer, text) : NULL;
     return token ? token->id : STC_NO_TOKEN;
 }
 

@@ -72,6 +72,24 @@ static stc_status put_labels(const encoding *e, const stc_tokens *tokens, int64_
 
 // ---- A request ----
 
+// Where only the next turn's header ends a reply, the last gets that header too, or a chat of one
+// round would teach no stop. TRL's variants of such templates for training add the same.
+static stc_status end_last_reply(encoding *e, const stc_chat_layout *layout, const bool *scored) {
+    size_t last = json_array_size(e->request.messages) - 1;
+    const json_t *message = json_array_get(e->request.messages, last);
+    bool calls = layout->end_of_calls && json_object_get(message, "tool_calls");
+    stc_view end = stc_view_of(calls ? layout->end_of_calls : layout->end_of_turn),
+             text = stc_rendered_text(&e->rendering);
+    if (!layout->omits_last_end || e->request.generation_prompt ||
+        !stc_message_is_from(message, "assistant") ||
+        (calls && stc_view_ends_with(stc_view_trim_end(text), end)))
+        return STC_OK;
+    if (!scored || scored[last])
+        (void)STC_PUSH(&e->heap, &e->replies, (stc_text_range){text.size, text.size + end.size});
+    STC_TRY(stc_heap_status(&e->heap));
+    return stc_buffer_append(&e->rendering.text, end.bytes, end.size);
+}
+
 // Arguments such as `thinking` may change a reply's header.
 static stc_status lay_out(encoding *e, const stc_chat *chat, const bool *scored, bool is_labelled) {
     bool has_own = e->request.tools && chat->for_tools.renderer.source.bytes;
@@ -87,9 +105,10 @@ static stc_status lay_out(encoding *e, const stc_chat *chat, const bool *scored,
     STC_TRY(stc_chat_request_adapt(&e->request, renderer.dialect));
     STC_TRY(stc_render_chat(&renderer, e->request, &e->rendering));
     STC_TRY(stc_check_nothing_is_dropped(&renderer, e->request, stc_rendered_text(&e->rendering)));
-    return is_labelled ? stc_find_replies(&renderer, layout, e->request, scored, &e->rendering,
-                                          &e->heap, &e->replies)
-                       : STC_OK;
+    if (is_labelled)
+        STC_TRY(stc_find_replies(&renderer, layout, e->request, scored, &e->rendering, &e->heap,
+                                 &e->replies));
+    return end_last_reply(e, layout, scored);
 }
 
 stc_status stc_chat_encode_request(const stc_chat *chat, stc_chat_request request,

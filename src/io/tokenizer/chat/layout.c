@@ -30,8 +30,13 @@
 #define LAST_CALL(form) CALL("call00002", form(LAST_ARGUMENT))
 #define FIRST_RETURNED RETURNED("call00001", RESULT)
 #define LAST_RETURNED RETURNED("call00002", LAST_RESULT)
+#define ROUND(members, calls, results)                                                             \
+    "{'role':'assistant'," members "'tool_calls':[" calls "]}," results
 #define CALLING(members, calls, results)                                                           \
-    "[" ASKED ",{'role':'assistant'," members "'tool_calls':[" calls "]}," results "," ANSWERED "]"
+    "[" ASKED "," ROUND(members, calls, results) "," ANSWERED "]"
+#define IN_A_ROW(form)                                                                             \
+    "[" ASKED "," ROUND("", FIRST_CALL(form), FIRST_RETURNED) "," ROUND("", LAST_CALL(form),       \
+                                                                        LAST_RETURNED) "]"
 #define ONE_CALL(form) CALLING("", LAST_CALL(form), LAST_RETURNED)
 #define TWO_CALLS(form)                                                                            \
     CALLING("'content':'" REPLY "',", FIRST_CALL(form) "," LAST_CALL(form),                        \
@@ -49,6 +54,7 @@ static const char interrupted[] =
     "," TURN("assistant", REPLY) "," TURN("system", SYSTEM) "," TURN("user", LAST_QUESTION) "]";
 static const char *const one_call[2] = {ONE_CALL(AS_OBJECT), ONE_CALL(AS_TEXT)};
 static const char *const two_calls[2] = {TWO_CALLS(AS_OBJECT), TWO_CALLS(AS_TEXT)};
+static const char *const calls_in_a_row[2] = {IN_A_ROW(AS_OBJECT), IN_A_ROW(AS_TEXT)};
 static const char tools[] =
     "[{'type':'function','function':{'name':'f','description':'d','parameters':{"
     "'type':'object','properties':{'x':{'type':'string','description':'d'}},"
@@ -208,6 +214,7 @@ static stc_view plain_end(stc_view closing, stc_view to_question) {
 static void find_ends(prober *p, stc_view sample) {
     stc_chat_layout *layout = p->layout;
     stc_view to_question = between(sample, REPLY, LAST_QUESTION), last = after(sample, LAST_REPLY);
+    bool ends_chat = !stc_view_trim_start(last).size;
     if (stc_view_find(last, layout->header).size)
         last = stc_view_before(last, layout->header);
     stc_view closing = stc_common_start(to_question, last), end = stc_last_marker(closing);
@@ -218,7 +225,8 @@ static void find_ends(prober *p, stc_view sample) {
     stc_view next = stc_first_marker(to_question), final = stc_first_marker(last);
     bool is_marked = stc_view_starts_with(stc_view_trim_start(to_question), next);
     end = add(p, is_marked ? next : plain_end(closing, to_question), false);
-    layout->is_open_ended = end.size && !closing.size && !final.size;
+    layout->is_open_ended = end.size && (is_marked || !closing.size) && !final.size;
+    layout->omits_last_end = is_marked && ends_chat;
     if (final.size) {
         add(p, (stc_view){last.bytes, last.size - stc_view_past(last, final).size}, false);
         end = keep(p, final);
@@ -240,8 +248,8 @@ static bool omits_second_header(prober *p) {
 
 // Calls end with the first marker that is not also among them.
 static void find_call_delimiters(prober *p, stc_view called) {
-    stc_view twice = after(
-        text_of(p, two_calls[p->renderer.dialect.wants_argument_texts], WITH_TOOLS), QUESTION);
+    bool as_text = p->renderer.dialect.wants_argument_texts;
+    stc_view twice = after(text_of(p, two_calls[as_text], WITH_TOOLS), QUESTION);
     stc_view calls = before(twice, LAST_ARGUMENT);
     if (!calls.bytes)
         calls = before(called, LAST_ARGUMENT);
@@ -250,7 +258,7 @@ static void find_call_delimiters(prober *p, stc_view called) {
         stc_view end = stc_first_marker(rest);
         for (; stc_view_find(calls, end).size; end = stc_first_marker(rest))
             rest = stc_view_past(rest, end);
-        add(p, end, false);
+        p->layout->end_of_calls = add(p, end, false).bytes;
     }
     stc_view to_reply = between(called, LAST_RESULT, LAST_REPLY);
     if (!has_delimiter(p->layout, to_reply, true))
@@ -258,6 +266,10 @@ static void find_call_delimiters(prober *p, stc_view called) {
     stc_view to_late_content = between(twice, LAST_RESULT, REPLY); // as under Gemma 4
     if (!has_delimiter(p->layout, to_late_content, true))
         add(p, stc_last_marker(to_late_content), true);
+    stc_view to_next_call =
+        between(text_of(p, calls_in_a_row[as_text], WITH_TOOLS), RESULT, LAST_ARGUMENT);
+    if (!has_delimiter(p->layout, to_next_call, true)) // as under DeepSeek-V3
+        add(p, stc_first_marker(to_next_call), true);
 }
 
 static stc_status learn(prober *p) {

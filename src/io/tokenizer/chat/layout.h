@@ -20,8 +20,10 @@ typedef struct stc_chat_layout {
     int count;
     bool is_open_ended;       // only the next turn's header ends a reply, as under GLM
     bool omits_second_header; // a reply that follows a reply has none, as under Gemma 4
+    bool omits_last_end;      // nothing follows a chat's last reply
     stc_view header;          // of a reply to a question
     const char *end_of_turn;  // of the last reply, or NULL
+    const char *end_of_calls; // or NULL if they end as other replies do
     stc_view sample;          // the text of a plain chat
     stc_status why_unknown;   // the delimiters could not be found
 } stc_chat_layout;

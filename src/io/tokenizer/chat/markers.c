@@ -22,6 +22,11 @@ bool stc_view_starts_with(stc_view text, stc_view start) {
            memcmp(text.bytes, start.bytes, (size_t)start.size) == 0;
 }
 
+bool stc_view_ends_with(stc_view text, stc_view end) {
+    return end.size <= text.size &&
+           stc_view_starts_with(stc_view_from(text, text.size - end.size), end);
+}
+
 stc_view stc_view_find(stc_view text, stc_view part) {
     if (!text.size || !part.size)
         return (stc_view){0};

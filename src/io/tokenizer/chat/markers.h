@@ -14,6 +14,7 @@ typedef struct stc_view {
 stc_view stc_view_of(const char *text);
 stc_view stc_view_from(stc_view text, int64_t offset);
 bool stc_view_starts_with(stc_view text, stc_view start);
+bool stc_view_ends_with(stc_view text, stc_view end);
 
 // Each goes by the first place at which `part` occurs.
 stc_view stc_view_find(stc_view text, stc_view part);

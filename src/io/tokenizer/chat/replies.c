@@ -187,7 +187,8 @@ static stc_status take_reply(finder *f, int64_t header, int64_t start, int64_t *
     bool ends_blank_question = !is_closed && !has_anchor_within(f, start, end) &&
                                end < f->text.size && f->anchors.are_complete &&
                                !f->layout->is_open_ended && turn > f->reached + 1;
-    if (turn < 0 || is_prompt || ends_blank_question)
+    bool starts_longer_header = !is_closed && start == end && !f->layout->is_open_ended;
+    if (turn < 0 || is_prompt || ends_blank_question || starts_longer_header)
         return STC_OK;
     if (!is_closed && !f->anchors.are_complete && !f->layout->is_open_ended)
         return refuse(f, "does not end as other replies do", turn);
@@ -233,9 +234,27 @@ static stc_status scan(finder *f) {
 
 // ---- In blocks ----
 
+// A block that stops short of its turn's end takes that in, or the model would never learn to stop.
+static stc_text_range block_at(const finder *f, const stc_rendering *rendering, int64_t index) {
+    stc_text_range block = rendering->generations[index];
+    stc_view within =
+        stc_view_trim_end((stc_view){f->text.bytes + block.start, block.end - block.start});
+    stc_view rest = stc_view_trim_start(stc_view_from(f->text, block.end));
+    int64_t size = 0;
+    for (int at = 0; at < f->layout->count; at++) {
+        const stc_delimiter *each = &f->layout->delimiters[at];
+        stc_view end = stc_view_trim_start(each->text);
+        if (!each->opens && stc_view_ends_with(within, end))
+            return block;
+        if (!each->opens && stc_view_starts_with(rest, end))
+            size = stc_max(size, end.size);
+    }
+    return (stc_text_range){block.start, size ? f->text.size - rest.size + size : block.end};
+}
+
 static stc_status take_blocks(finder *f, const stc_rendering *rendering) {
     for (int64_t index = 0; index < rendering->generation_count; index++) {
-        stc_text_range block = rendering->generations[index];
+        stc_text_range block = block_at(f, rendering, index);
         STC_TRY(pass_anchors(f, block.start, true));
         int turn = anchored_turn(f, block.end), limit = next_anchored_message(f);
         if (turn < 0)
@@ -254,7 +273,7 @@ static stc_status take_blocks(finder *f, const stc_rendering *rendering) {
 
 static stc_status take_all_blocks(finder *f, const stc_rendering *rendering) {
     for (int64_t index = 0; index < rendering->generation_count; index++) {
-        stc_text_range block = rendering->generations[index];
+        stc_text_range block = block_at(f, rendering, index);
         block.start = stc_max(block.start, f->last_end);
         f->last_end = stc_max(block.end, f->last_end);
         if (block.start < block.end)

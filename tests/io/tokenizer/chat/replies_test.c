@@ -34,6 +34,14 @@ static const char *const manners[] = {
     "{% if m.tool_calls %}" CALLS "<wait>{% elif loop.last %}<done>" ELSE "<end>" END_IF "»" ELSE
     "<say>{{ m.content }}<end>" END_IF END_EACH PROMPT("<from>assistant"),
 
+    // Only the first calls have a header, and results have an end only before a reply in words.
+    TOOLS EACH IF_ROLE(
+        "user") "<user>{{ m.content }}{% elif m.role == 'tool' %}<out>{{ m.content }}</out>"
+                "{% elif m.role == 'system' %}{{ m.content }}" ELSE
+                "{% if loop.previtem.role != 'tool' %}<bot>{% elif not m.tool_calls "
+                "%}</outs>" END_IF "«{{ m.content }}" CALLS
+                "<end>»" END_IF END_EACH PROMPT("<bot>"),
+
     // It has words and empty lines in place of markers.
     TOOLS EACH "{{ m.role | upper }}:" IF_ROLE(
         "assistant") "« {{ m.content | trim }}" CALLS "{{ '\\n\\n' }}»" ELSE
@@ -152,7 +160,7 @@ static json_t *random_chat(void) {
         add_turn(messages, "system", random_text(false));
     for (int rounds = 1 + draw(3); rounds > 0; rounds--) {
         add_turn(messages, "user", random_text(true));
-        if (draw(3) == 0)
+        while (json_array_size(messages) < 20 && draw(3) == 0)
             add_calls(messages);
         json_t *reply = add_turn(messages, "assistant", random_text(true));
         if (draw(3) == 0)
@@ -185,7 +193,7 @@ Test(replies, are_found_where_generation_blocks_would_put_them_and_each_keeps_it
 }
 
 Test(replies, end_with_what_generation_stops_at) {
-    static const char *const ends[] = {"<end>", "</s>", "<done>", ""};
+    static const char *const ends[] = {"<end>", "</s>", "<done>", "<end>", ""};
     for (int manner = 0; manner < STC_COUNT(manners); manner++) {
         open_chats(manners[manner]);
         cr_expect_str_eq(stc_chat_end_of_turn_text(chats[0]), ends[manner]);
@@ -235,7 +243,28 @@ Test(replies, that_follow_a_reply_may_have_no_header) {
 Test(replies, that_only_the_next_header_ends_have_that_scored) {
     cr_expect_str_eq(under(EACH "<{{ m.role }}>{{ m.content }}" END_EACH PROMPT("<assistant>"),
                            "uaua", "1,<user>2,3,4"),
-                     "<user>1<assistant>[<user>2<user>]3<assistant>[4]");
+                     "<user>1<assistant>[<user>2<user>]3<assistant>[4<user>]");
+    static const char in_lines[] =
+        EACH "<{{ m.role }}>{{ m.content }}\n" END_EACH PROMPT("<assistant>");
+    cr_expect_str_eq(under(in_lines, "ua", "1,2"), "<user>1\n<assistant>[2\n<user>]");
+    cr_expect_str_eq(under(in_lines, "uA", "1,2"), "<user>1\n<assistant>2\n<user>");
+    cr_expect_str_eq(under(in_lines, "uau", "1,2,3"), "<user>1\n<assistant>[2\n<user>]3\n");
+}
+
+Test(replies, whose_blocks_stop_short_of_the_end_of_the_turn_have_it_scored) {
+    open_chats(EACH "<{{ m.role }}>" IF_ROLE("assistant") "«{{ m.content }}»" ELSE
+                                                          "{{ m.content }}" END_IF
+                                                          " <end>." END_EACH PROMPT("<assistant>"));
+    stc_chat_request request = {.messages = json_array()};
+    for (int at = 0; at < 4; at++)
+        add_turn(request.messages, at % 2 ? "assistant" : "user", "a");
+    cr_expect_str_eq(scratch_keep(shown(chats[1], request, NULL, NULL)),
+                     "<user>a <end>.<assistant>[a <end>].<user>a <end>.<assistant>[a <end>].");
+    cr_expect_str_eq(
+        scratch_keep(shown(chats[1], request, (const bool[]){false, false, false, true}, NULL)),
+        "<user>a <end>.<assistant>a <end>.<user>a <end>.<assistant>[a <end>].");
+    stc_chat_request_release(&request);
+    close_chats();
 }
 
 Test(replies, are_found_under_a_template_that_measures_texts_unless_those_spell_a_marker) {
