@@ -81,7 +81,8 @@ STC_MUST_USE stc_status stc_chat_encode(const stc_chat *chat, const stc_message 
 
 // The same for a JSON object with "messages", and optionally "tools", "documents" and
 // "chat_template_kwargs". Messages may have "tool_calls", the role "tool", and any other keys. A
-// tool, a call or a result that the template would leave out is refused.
+// tool, a call or a result that the template would leave out is refused, but "tools" are ignored if
+// it never reads them.
 STC_MUST_USE stc_status stc_chat_encode_json(const stc_chat *chat, const char *json, int64_t size,
                                              bool generation_prompt, stc_tokens *tokens,
                                              stc_tokens *labels);

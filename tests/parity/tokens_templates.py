@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateError
+from jinja2 import Environment, TemplateError, nodes
 from transformers import PreTrainedTokenizerFast
 
 from stagecoach_tokenizer import NOT_SCORED, Library, OurTokenizer, RefusedError
@@ -102,12 +102,19 @@ def with_argument_texts(chat: dict[str, Any]) -> dict[str, Any]:
     return copy
 
 
+def variables_of(source: str) -> set[str]:
+    plain = re.sub(r"\{%-?\s*(end)?generation\s*-?%\}", "", source)
+    tree = Environment(extensions=["jinja2.ext.loopcontrols"]).parse(plain)
+    return {each.name for each in tree.find_all(nodes.Name)}
+
+
 class Comparison:
     """One template, under both libraries."""
 
     def __init__(self, ours: OurTokenizer, theirs: Any, path: Path) -> None:  # noqa: ANN401
         self.ours, self.theirs, self.source = ours, theirs, path.read_text()
         self.for_training = path.with_stem(f"{path.stem}_training")
+        self.variables = variables_of(self.source)
         self.lacks_last_end = False
         self.wants_parts = False  # as the templates of models that also see images do
         self.wants_parts = not self.takes_a_plain_chat()
@@ -187,7 +194,8 @@ class Comparison:
         except RefusedError as error:
             if not expected:
                 return
-            if not (re.search("leaves out|is left out", str(error)) and drops(chat, expected.text)):
+            is_lost = self.drops(chat, expected.text)
+            if not (re.search("leaves out|is left out", str(error)) and is_lost):
                 raise
             tally["chats whose tools or calls the template drops"] += 1
             return
@@ -195,8 +203,9 @@ class Comparison:
             yield "only transformers refuses it"
             return
         tally["chats"] += 1
-        tally["templates that write tools and calls"] += name == "a call"
-        if drops(chat, expected.text):
+        tally["templates with a list of tools"] += name == "tools"
+        tally["templates that write calls"] += name == "a call"
+        if self.drops(chat, expected.text):
             yield "a tool, a call or a result is dropped in silence"
         elif ids != expected.ids:
             yield f"{self.ours.decode(ids, False)!a}, not {expected.text!a}"
@@ -207,13 +216,13 @@ class Comparison:
         if prompt and self.ours.chat_record(asking, True)[0] != prompt.ids:
             yield "the generation prompt differs"
 
-
-def drops(chat: dict[str, Any], text: str) -> bool:
-    messages = chat["messages"]
-    calls = [each for message in messages for each in message.get("tool_calls", [])]
-    words = [each["function"]["arguments"]["city"] for each in calls]
-    words += [message["content"] for message in messages if message["role"] == "tool"]
-    return any(word not in text for word in words + ["Q91z"] * ("tools" in chat))
+    def drops(self, chat: dict[str, Any], text: str) -> bool:
+        messages = chat["messages"]
+        calls = [each for message in messages for each in message.get("tool_calls", [])]
+        words = [each["function"]["arguments"]["city"] for each in calls]
+        words += [message["content"] for message in messages if message["role"] == "tool"]
+        has_tools = "tools" in chat and "tools" in self.variables
+        return any(word not in text for word in words + ["Q91z"] * has_tools)
 
 
 def differences(library: Library, base: Path, scratch: Path) -> Iterator[str]:
@@ -240,3 +249,5 @@ def differences(library: Library, base: Path, scratch: Path) -> Iterator[str]:
     print("       ", ", ".join(f"{count} {what}" for what, count in sorted(tally.items())))
     if tally["templates"] < max(LEAST_SHARE * (tally["templates"] + tally["refused"]), 1):
         yield f"{tally['refused']} templates are refused"
+    if tally["templates with a list of tools"] < LEAST_SHARE * tally["templates"]:
+        yield f"only {tally['templates with a list of tools']} templates take a list of tools"

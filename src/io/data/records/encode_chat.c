@@ -39,12 +39,15 @@ static stc_status add_system_prompt(stc_conversation *c, stc_members *members) {
     return STC_OK;
 }
 
-// Many sets have "documents" for another use.
+// Many sets have "documents" for another use. What the template never reads is among the ignored
+// keys.
 static stc_status complete_request(stc_conversation *c, stc_members *members) {
     STC_TRY(add_system_prompt(c, members));
     STC_TRY(stc_need_tokenizer(c->rules->options, "a chat"));
     STC_TRY(stc_status_copy(c->rules->why_no_chat));
-    STC_TRY(stc_member_whole(members, "tools", &c->request.tools));
+    if (stc_chat_reads(c->rules->chat, "tools") ||
+        stc_value_is_empty(stc_member_peek(members, "tools")))
+        STC_TRY(stc_member_whole(members, "tools", &c->request.tools));
     STC_TRY(stc_member_whole(members, "chat_template_kwargs", &c->request.arguments));
     if (stc_member_peek(members, "documents") && stc_chat_reads(c->rules->chat, "documents"))
         STC_TRY(stc_member_whole(members, "documents", &c->request.documents));

@@ -110,6 +110,8 @@ static stc_status find_witnesses(audit *a, stc_view text, const char *name) {
 
 stc_status stc_check_nothing_is_dropped(const stc_chat_renderer *renderer, stc_chat_request request,
                                         stc_view text) {
+    if (!stc_template_mentions(renderer->template, "tools"))
+        request.tools = NULL;
     if (!has_anything_to_lose(request))
         return STC_OK;
     audit a = {.key = stc_choose_tag_key(text)};

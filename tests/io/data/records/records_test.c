@@ -116,7 +116,6 @@ Test(records, a_bad_one_is_refused_with_its_line_and_its_cause) {
         {"{'messages': [{'role': 'user', 'content': ['a']}]}", "\"content\"[0]: it is a string"},
         {"{'messages': [{'role': 'robot', 'content': 'a'}]}", "robot"},
         {"{'messages': [{'role': 'assistant', 'tool_calls': [{}]}]}", "\"tool_calls\""},
-        {"{'messages': [" ROUND "], 'tools': [{}]}", "\"tools\""},
     };
     for (int index = 0; index < STC_COUNT(mistakes); index++) {
         char file[256];

@@ -100,9 +100,24 @@ Test(tools, other_keys_reach_the_template_or_are_listed_as_ignored) {
                      "\"age\" of a turn \"tone\" of \"chat_template_kwargs\"");
 }
 
+Test(tools, they_are_an_ignored_key_under_a_template_that_never_reads_them) {
+    const char *without = rows_in(CHAT(USER ", " REPLY, ""));
+    put_json("a.jsonl", CHAT(USER ", " REPLY, ", 'tools': [" TOOL "]"));
+    stc_dataset *dataset = must_open("a.jsonl", chatting());
+    cr_expect_str_eq(rows_of(dataset), without);
+    cr_expect_str_eq(joined(stc_dataset_describe(dataset).ignored_keys), "\"tools\"");
+    must_refuse(
+        try_to_open("a.jsonl", with_template("{% for m in messages %}<{{ m.role }}>{{ m.content }}"
+                                             "{{ tools if m.role == 'system' }}<end>{% endfor %}")),
+        "\"tools\"[0] is left out by the chat");
+    put_json("a.jsonl", CHAT(USER ", " REPLY, ", 'tools': [{}]"));
+    must_refuse(try_to_open("a.jsonl", with_template("{{ tools }}{% for m in messages %}<{{ m.role "
+                                                     "}}>{{ m.content }}<end>{% endfor %}")),
+                "\"tools\"[0] has no name");
+}
+
 Test(tools, what_a_template_would_drop_is_refused) {
     static const char *const records[][2] = {
-        {CHAT(USER ", " REPLY, ", 'tools': [" TOOL "]"), "\"tools\"[0] is left out by the chat"},
         {CHAT("{'role': 'user', 'content': 'f'}, {'role': 'assistant', 'content': 'f', "
               "'tool_calls': [" CALL("{}") "]}",
               ""),
