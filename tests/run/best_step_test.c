@@ -111,6 +111,9 @@ Test(best_step, a_gain_below_the_threshold_does_not_count_but_is_exported) {
 }
 
 Test(best_step, a_run_that_is_killed_or_stopped_around_its_best_step_ends_alike) {
+#ifdef __SANITIZE_THREAD__
+    cr_skip_test("ThreadSanitizer cannot start threads after a fork");
+#endif
     for (int step = 3; step <= 6; step++) {
         for (int is_killed = 0; is_killed <= 1; is_killed++) {
             pid_t child = fork();

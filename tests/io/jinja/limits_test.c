@@ -75,7 +75,11 @@ static void *go_deep(void *unused) {
 Test(limits, the_deepest_templates_are_refused_on_a_stack_of_a_mebibyte) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 1 << 20);
+    size_t size = 1 << 20;
+#ifdef __SANITIZE_THREAD__
+    size += 1 << 20; // for its own state, which it keeps in each thread's stack
+#endif
+    pthread_attr_setstacksize(&attributes, size);
     pthread_t thread;
     cr_assert_eq(pthread_create(&thread, &attributes, go_deep, NULL), 0);
     pthread_join(thread, NULL);

@@ -25,6 +25,9 @@ static bool stop_once(void *has_stopped, int64_t done, int64_t total) {
 
 // It has claimed the entry and read some of the data, and is stopped.
 static pid_t start_writer(stc_dataset_options options) {
+#ifdef __SANITIZE_THREAD__
+    cr_skip_test("ThreadSanitizer cannot start threads after a fork");
+#endif
     put_padded("a.jsonl", "{'text': 'abc'}");
     options.progress = stop_once;
     options.context = &(int){0};
