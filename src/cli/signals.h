@@ -15,7 +15,8 @@ void signals_install(void);
 void signals_defer(void);
 
 // The first signal is answered at once with this line on stderr. If it is deferred, the line goes
-// on to say how to stop at once. `answer` must last for good, and fit in 200 bytes.
+// on to say how to stop at once. `answer` must last for good, and fit in 200 bytes. NULL says
+// nothing.
 void signals_answer(const char *answer);
 
 // The next signal ends the command at once again.

@@ -55,6 +55,7 @@ static stc_status train(training *t) {
     char *listed = list_options(t->settings);
     options.options_json = listed;
     stc_status status = stc_run_train(t->run, t->engine.trainer, &options);
+    signals_answer(NULL); // a launcher signals the last ranks of a run that has failed
     free(listed);
     if (!t->state->summary) {
         if (t->has_started)
