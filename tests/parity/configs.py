@@ -26,7 +26,7 @@ def answer_checks(folder: Path) -> Iterator[Check]:
     kinds = (SFTConfig, DPOConfig, RewardConfig, ModelConfig, ScriptArguments)
     keys = {field.name for kind in kinds for field in dataclasses.fields(kind) if field.init}
     path = folder / "trl.yaml"
-    path.write_text(yaml.safe_dump(dict.fromkeys(keys)))
+    path.write_text(yaml.safe_dump(dict.fromkeys(keys, 1)))
     words = stagecoach_command.command_line("train", {"config": path})
     told = subprocess.run(words, capture_output=True, text=True, check=False).stderr
     unanswered = {key for key in keys if f": {key} is another tool's; " not in told}
